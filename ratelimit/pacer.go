@@ -1,0 +1,237 @@
+package ratelimit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/gcra"
+)
+
+// PacerConfig configures a [Pacer]. The zero value paces only by what the server says.
+type PacerConfig struct {
+	// RequestsPerMinute and TokensPerMinute are quotas known in advance. A call spends one request
+	// and [Call.Cost] tokens. The default, 0, is no quota.
+	RequestsPerMinute, TokensPerMinute int
+
+	// Burst is how much of a known quota may be spent at once, as the time it takes to earn. A
+	// dearer call waits for that much, and the calls after it wait for the rest. The default is
+	// 1 s, because providers may enforce a minute's quota over shorter periods.
+	Burst time.Duration
+
+	// MaxWait is the longest that Acquire waits. The default is 60 s.
+	MaxWait time.Duration
+
+	// MaxPause is the longest that one answer from the server holds up other calls, so that a wild
+	// header cannot silence a dependency for a day. The default is 60 s.
+	MaxPause time.Duration
+}
+
+// Priority orders the callers who wait for a [Pacer]. Higher ones are served first, so lower ones
+// are refused first.
+type Priority int8
+
+// The priorities. Values beyond them count as the nearest.
+const (
+	Low Priority = iota - 1
+	Default
+	High
+)
+
+// Call describes a call that asks for a turn. The zero value is an ordinary call.
+type Call struct {
+	Cost     int // tokens, counted against PacerConfig.TokensPerMinute
+	Priority Priority
+}
+
+// ErrPaced matches every [PacedError].
+var ErrPaced = errors.New("ratelimit: no quota left")
+
+// PacedError is a Pacer's refusal.
+type PacedError struct {
+	RetryAfter time.Duration // an estimate of when a turn will be free
+}
+
+func (e *PacedError) Error() string {
+	return fmt.Sprintf("%v: retry after %v", ErrPaced, e.RetryAfter.Round(time.Millisecond))
+}
+
+// Unwrap returns [ErrPaced].
+func (e *PacedError) Unwrap() error { return ErrPaced }
+
+// PacerStats is a snapshot of a [Pacer]. Its counters are cumulative.
+type PacerStats struct {
+	Rate        float64   // calls a second, the lower of the learned and the known rate; 0 if neither
+	PausedUntil time.Time // when the wait that the server asked for ends; zero if there is none
+	Waiting     int       // callers in line now
+
+	Pauses  uint64 // pauses begun by the server's refusals
+	Delayed uint64 // callers who had to wait
+	Refused uint64 // callers who got a PacedError
+}
+
+// A Pacer keeps a client within a quota that someone else enforces. Use one for each quota, which
+// usually means each dependency and credential.
+//
+// Take a [Turn] before each call, most often with Acquire, and tell it what the server said. A
+// Pacer with no known quota holds nobody up until the server mentions one, and lets go again once
+// that has stopped mattering. Its methods are safe for concurrent use.
+type Pacer struct {
+	maxWait, maxPause time.Duration
+	origin            time.Time // the rules count time from here
+
+	active atomic.Bool   // some rule applies; while none does, a turn takes no lock
+	turns  atomic.Int64  // turns given so far, which numbers them
+	epoch  atomic.Uint32 // moves on at news that makes the turns already given stale
+
+	mu                       sync.Mutex
+	rules                    *paceRules // nil unless active
+	pauses, delayed, refused uint64
+}
+
+// NewPacer returns a Pacer, or an error that names the field of cfg that is wrong.
+func NewPacer(cfg PacerConfig) (*Pacer, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	p := &Pacer{
+		maxWait:  cmp.Or(cfg.MaxWait, time.Minute),
+		maxPause: cmp.Or(cfg.MaxPause, time.Minute),
+		origin:   clock.Now(),
+	}
+	if cfg.RequestsPerMinute > 0 || cfg.TokensPerMinute > 0 {
+		r, burst := p.activate(), cmp.Or(cfg.Burst, time.Second)
+		var errRequests, errTokens error
+		r.requests, errRequests = newKnownQuota(cfg.RequestsPerMinute, burst)
+		r.tokens, errTokens = newKnownQuota(cfg.TokensPerMinute, burst)
+		if err := errors.Join(errRequests, errTokens); err != nil {
+			return nil, fmt.Errorf("ratelimit: PacerConfig: %w", err)
+		}
+	}
+	return p, nil
+}
+
+func (c PacerConfig) validate() error {
+	const year = 365 * 24 * time.Hour
+	return cmp.Or(
+		checkPacerField("RequestsPerMinute", int64(c.RequestsPerMinute), gcra.MaxCount),
+		checkPacerField("TokensPerMinute", int64(c.TokensPerMinute), gcra.MaxCount),
+		checkPacerField("Burst", c.Burst, year),
+		checkPacerField("MaxWait", c.MaxWait, year),
+		checkPacerField("MaxPause", c.MaxPause, year),
+	)
+}
+
+func checkPacerField[T ~int64](name string, value, most T) error {
+	if value < 0 || value > most {
+		return fmt.Errorf("ratelimit: PacerConfig.%s is %v, must be from 0 to %v", name, value, most)
+	}
+	return nil
+}
+
+// TryAcquire returns a turn if one is free now, and a [*PacedError] if not. Like Acquire and Wait,
+// it returns [ErrCost] for a negative cost or one above TokensPerMinute.
+func (p *Pacer) TryAcquire(c Call) (Turn, error) {
+	return p.acquire(context.Background(), c, 0)
+}
+
+// Acquire waits for a turn for at most MaxWait, and at most half of the time to the context's
+// deadline, which leaves the other half for the call. It returns a [*PacedError] as soon as it is
+// clear that this is not enough, and the context's error if that ends first.
+func (p *Pacer) Acquire(ctx context.Context, c Call) (Turn, error) {
+	return p.acquire(ctx, c, p.maxWait)
+}
+
+// Wait waits for a turn until the context ends. It never refuses.
+func (p *Pacer) Wait(ctx context.Context, c Call) (Turn, error) {
+	return p.acquire(ctx, c, endlessPatience)
+}
+
+func (p *Pacer) acquire(ctx context.Context, c Call, patience time.Duration) (Turn, error) {
+	if c.Cost < 0 {
+		return Turn{}, fmt.Errorf("%w: %d is negative", ErrCost, c.Cost)
+	}
+	// The epoch is read first: if the Pacer wakes in between, the turn is stale, as it should be.
+	if epoch := p.epoch.Load(); !p.active.Load() {
+		return Turn{pacer: p, number: p.turns.Add(1), epoch: epoch}, nil
+	}
+	if err := ctx.Err(); err != nil {
+		return Turn{}, err
+	}
+	if deadline, ok := ctx.Deadline(); ok && patience != endlessPatience {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	turn, w, err := p.enter(c, patience)
+	if w == nil {
+		return turn, err
+	}
+	return p.await(ctx, w, patience)
+}
+
+// Stats returns a snapshot.
+func (p *Pacer) Stats() PacerStats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := PacerStats{Pauses: p.pauses, Delayed: p.delayed, Refused: p.refused}
+	now := p.now()
+	if p.relax(now); p.rules == nil {
+		return s
+	}
+	r := p.rules
+	s.Waiting = r.line.len()
+	s.Rate = r.learned.rate()
+	if known := r.requests.perSecond(); known > 0 && (s.Rate == 0 || known < s.Rate) {
+		s.Rate = known
+	}
+	if until := max(r.learned.resume, r.advice.blockedUntil(p.turns.Load())); until > now {
+		s.PausedUntil = time.Now().Add(until - now)
+	}
+	return s
+}
+
+// Idle reports whether the Pacer has no waiters and knows nothing that a new one would not, so
+// that it can be thrown away without loss.
+func (p *Pacer) Idle() bool {
+	if !p.active.Load() {
+		return true
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := p.now()
+	p.relax(now)
+	r := p.rules
+	return r == nil || r.quiet() && r.requests.rested(now) && r.tokens.rested(now)
+}
+
+func (p *Pacer) now() time.Duration { return clock.Now().Sub(p.origin) }
+
+func (p *Pacer) activate() *paceRules {
+	if p.rules == nil {
+		p.rules = new(paceRules)
+		p.active.Store(true)
+	}
+	return p.rules
+}
+
+// relax forgets what has stopped mattering, and returns to the fast path if that is everything.
+func (p *Pacer) relax(now time.Duration) {
+	r := p.rules
+	if r == nil || r.line.len() > 0 {
+		return
+	}
+	if r.learned.on && r.learned.obsolete(now) {
+		r.learned = learnedPace{}
+	}
+	if r.advice.on && r.advice.obsolete(now) {
+		r.advice = quotaAdvice{}
+	}
+	if r.quiet() && r.requests == nil && r.tokens == nil {
+		p.rules = nil
+		p.active.Store(false)
+	}
+}
