@@ -9,11 +9,13 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/weir/weir/ratelimit/internal/line"
 )
 
 var (
 	// ErrLimited is returned by Wait when the context's deadline would pass before the caller's turn.
-	ErrLimited = errors.New("ratelimit: the wait would pass the deadline")
+	ErrLimited = line.ErrTooLate
 
 	// ErrCost is returned for a cost that no wait could make acceptable: below 1, or above the
 	// most that the limiter ever admits at once.
@@ -29,6 +31,7 @@ type Limiter interface {
 
 	// Wait blocks until it has spent cost units and the caller may go ahead. If the context's
 	// deadline cannot be met it returns ErrLimited at once, with the wait in Result.RetryAfter.
+	// A key's waiters are served in order of arrival; TryAcquire does not queue behind them.
 	Wait(ctx context.Context, key string, cost int) (Result, error)
 
 	// Peek spends nothing. Allowed and RetryAfter are those of a request of cost 1, and the rest

@@ -1,0 +1,95 @@
+package ratelimit
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/weir/weir/internal/gcra"
+)
+
+// TokenBucket earns Rate units in each Per, evenly, and saves up to Burst of them. Over any time t
+// it admits at most Burst + Rate×t/Per.
+type TokenBucket struct {
+	Rate  int
+	Per   time.Duration
+	Burst int // the bucket's capacity; default Rate
+}
+
+// GCRA is a [TokenBucket] in the terms of redis-cell's CL.THROTTLE, whose five values are the first
+// four fields of a [Result] and its ResetAfter.
+type GCRA struct {
+	Rate     int
+	Per      time.Duration
+	MaxBurst int // units allowed at once beyond the first; default 0
+}
+
+// LeakyBucket is nginx's limit_req. It admits Burst + 1 requests at once and gives each the
+// [Result.Delay] that makes them leave evenly, Rate in each Per.
+type LeakyBucket struct {
+	Rate    int
+	Per     time.Duration
+	Burst   int  // units that may be ahead of the rate; default 0
+	NoDelay bool // let admitted requests go at once
+}
+
+func (a TokenBucket) build(maxKeys int) (engine, error) {
+	b := bucket{}
+	return b.build("TokenBucket", a.Rate, a.Per, "Burst", cmp.Or(a.Burst, a.Rate), 0, maxKeys)
+}
+
+func (a GCRA) build(maxKeys int) (engine, error) {
+	b := bucket{}
+	return b.build("GCRA", a.Rate, a.Per, "MaxBurst", a.MaxBurst, 1, maxKeys)
+}
+
+func (a LeakyBucket) build(maxKeys int) (engine, error) {
+	b := bucket{delays: !a.NoDelay}
+	return b.build("LeakyBucket", a.Rate, a.Per, "Burst", a.Burst, 1, maxKeys)
+}
+
+// bucket is the rule of all three, which differ only in how they state the capacity.
+type bucket struct {
+	rate   gcra.Rate
+	delays bool
+}
+
+// build gives the bucket a capacity of burst + extra. The names are for errors.
+func (b *bucket) build(name string, rate int, per time.Duration, burstName string, burst, extra, maxKeys int) (engine, error) {
+	err := checkRate(name, rate, per)
+	if err != nil {
+		return engine{}, err
+	}
+	if burst < 0 {
+		return engine{}, fmt.Errorf("ratelimit: %s.%s is %d, must not be negative", name, burstName, burst)
+	}
+	if b.rate, err = gcra.New(int64(rate), per, int64(burst+extra)); err != nil {
+		return engine{}, fmt.Errorf("ratelimit: %s.%s is %d: %w", name, burstName, burst, err)
+	}
+	return engine{
+		store:   newTable[gcra.State](b, maxKeys),
+		policy:  Policy{rate, per},
+		limit:   burst + extra,
+		delays:  b.delays,
+		spacing: func(n int) time.Duration { return b.rate.Span(int64(n)).Whole },
+	}, nil
+}
+
+func (b *bucket) take(s *gcra.State, now time.Duration, cost int) Result {
+	d := b.rate.Take(s, now, int64(cost))
+	var delay time.Duration
+	if b.delays && d.Allowed && cost > 0 {
+		delay = d.Backlog
+	}
+	return Result{
+		Allowed:     d.Allowed,
+		Limit:       int(b.rate.Burst()),
+		Remaining:   int(d.Remaining),
+		RetryAfter:  d.RetryAfter,
+		RefillAfter: d.RefillAfter,
+		ResetAfter:  d.ResetAfter,
+		Delay:       delay,
+	}
+}
+
+func (*bucket) clone(s gcra.State) gcra.State { return s }

@@ -1,0 +1,177 @@
+package ratelimit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/ratelimit/internal/line"
+)
+
+// MiddlewareConfig configures a [Middleware].
+type MiddlewareConfig struct {
+	// Limiter decides. It is required.
+	Limiter Limiter
+
+	// Key names a request's allowance. Default [ByAddress], trusting no proxy.
+	Key KeyFunc
+
+	// Cost prices a request. One of cost 0 is not limited, and one that costs more than the limiter
+	// ever admits gets 413. Default 1.
+	Cost func(*http.Request) int
+
+	// Name is the policy's name in the RateLimit headers, in printable ASCII. Give each of several
+	// middlewares on one route its own. Default "default".
+	Name string
+
+	// XHeaders adds X-RateLimit-Limit, X-RateLimit-Remaining and X-RateLimit-Reset, the last in
+	// seconds from now. Default false.
+	XHeaders bool
+
+	// Denied writes the response to a refused request, whose headers are already set.
+	// Default a 429 in plain text.
+	Denied http.Handler
+}
+
+// Middleware limits the requests to an HTTP handler. It tells clients where they stand in the
+// RateLimit and RateLimit-Policy headers of draft-ietf-httpapi-ratelimit-headers-10.
+type Middleware struct {
+	cfg          MiddlewareConfig
+	name, policy string // as they go on the wire
+
+	allowed, denied, exempt, failed atomic.Uint64
+}
+
+// MiddlewareStats is a snapshot of a [Middleware]. Each request counts once.
+type MiddlewareStats struct {
+	Allowed uint64 // requests that the limiter admitted
+	Denied  uint64 // requests refused, for their rate or their cost
+	Exempt  uint64 // requests of cost 0
+	Errors  uint64 // requests that got no decision: the limiter failed, or the cost was negative
+}
+
+// NewMiddleware returns a middleware. All the handlers that it guards share its limiter.
+func NewMiddleware(cfg MiddlewareConfig) (*Middleware, error) {
+	if cfg.Limiter == nil {
+		return nil, errors.New("ratelimit: MiddlewareConfig.Limiter is nil, must be set")
+	}
+	if strings.ContainsFunc(cfg.Name, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return nil, fmt.Errorf("ratelimit: MiddlewareConfig.Name is %q, must be printable ASCII", cfg.Name)
+	}
+	p := cfg.Limiter.Policy()
+	if p.Quota < 1 || p.Window <= 0 {
+		return nil, fmt.Errorf("ratelimit: MiddlewareConfig.Limiter has the policy %+v, must be a positive rate", p)
+	}
+	if cfg.Key == nil {
+		cfg.Key, _ = ByAddress(AddressConfig{}) // the zero value is valid
+	}
+	if cfg.Cost == nil {
+		cfg.Cost = func(*http.Request) int { return 1 }
+	}
+	if cfg.Denied == nil {
+		cfg.Denied = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { refuse(w, http.StatusTooManyRequests) })
+	}
+	// On printable ASCII, Go's quoting is that of a structured field.
+	name := strconv.Quote(cmp.Or(cfg.Name, "default"))
+	quota, window := p.inSeconds()
+	return &Middleware{cfg: cfg, name: name, policy: fmt.Sprintf("%s;q=%d;w=%d", name, quota, window)}, nil
+}
+
+// Guard returns a handler that passes to next the requests that are within the limit.
+func (m *Middleware) Guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		cost := m.cfg.Cost(r)
+		if cost == 0 {
+			m.exempt.Add(1)
+			next.ServeHTTP(w, r)
+			return
+		}
+		res, err := m.cfg.Limiter.TryAcquire(r.Context(), m.cfg.Key(r), cost)
+		switch {
+		case err != nil:
+			m.fail(w, cost, err)
+		case !res.Allowed:
+			m.denied.Add(1)
+			m.describe(w.Header(), res)
+			w.Header().Set("Retry-After", strconv.FormatInt(retryAfter(res.RetryAfter), 10))
+			m.cfg.Denied.ServeHTTP(w, r)
+		default:
+			m.allowed.Add(1)
+			if line.Sleep(r.Context(), res.Delay) != nil {
+				refuse(w, http.StatusServiceUnavailable) // silence would read as 200
+				return
+			}
+			m.describe(w.Header(), res)
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// Stats returns a snapshot of the middleware.
+func (m *Middleware) Stats() MiddlewareStats {
+	return MiddlewareStats{Allowed: m.allowed.Load(), Denied: m.denied.Load(), Exempt: m.exempt.Load(), Errors: m.failed.Load()}
+}
+
+func (m *Middleware) fail(w http.ResponseWriter, cost int, err error) {
+	switch {
+	case cost < 0:
+		m.failed.Add(1)
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	case errors.Is(err, ErrCost): // not 429, which would invite a retry that cannot succeed
+		m.denied.Add(1)
+		http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
+	default:
+		m.failed.Add(1)
+		refuse(w, http.StatusServiceUnavailable)
+	}
+}
+
+func (m *Middleware) describe(h http.Header, res Result) {
+	// The draft's t is the time until there is more quota, not until all of it is back.
+	more := seconds(res.RefillAfter - res.Delay)
+	h.Add("Ratelimit-Policy", m.policy)
+	h.Add("Ratelimit", m.name+";r="+strconv.Itoa(res.Remaining)+";t="+strconv.FormatInt(more, 10))
+	if !m.cfg.XHeaders {
+		return
+	}
+	// These hold one limit, so of several middlewares the one nearest to refusing speaks.
+	if outer, err := strconv.Atoi(h.Get("X-Ratelimit-Remaining")); err == nil && outer < res.Remaining && res.Allowed {
+		return
+	}
+	h.Set("X-Ratelimit-Limit", strconv.Itoa(res.Limit))
+	h.Set("X-Ratelimit-Remaining", strconv.Itoa(res.Remaining))
+	h.Set("X-Ratelimit-Reset", strconv.FormatInt(seconds(res.ResetAfter-res.Delay), 10))
+}
+
+func refuse(w http.ResponseWriter, status int) { http.Error(w, http.StatusText(status), status) }
+
+// retryAfter adds up to a fifth to a wait, and at most a minute, so that clients who were refused
+// together do not all come back together.
+func retryAfter(wait time.Duration) int64 {
+	wait = max(wait, 1)
+	return seconds(wait + rand.N(min(wait/5, time.Minute)+1))
+}
+
+// seconds rounds up, so that a client who waits that long is never early.
+func seconds(d time.Duration) int64 { return int64((max(d, 0) + time.Second - 1) / time.Second) }
+
+// inSeconds restates the policy over a whole number of seconds, as the header requires: exactly if
+// up to 1,000 windows make one, and otherwise a little low.
+func (p Policy) inSeconds() (quota, window int64) {
+	const maxInteger = 999_999_999_999_999 // of a structured field
+	span := p.Window
+	for n := 1; n < 1000 && span%time.Second != 0 && span < time.Hour; n++ {
+		span += p.Window
+	}
+	if span%time.Second == 0 {
+		return min(int64(p.Quota)*int64(span/p.Window), maxInteger), seconds(span)
+	}
+	window = seconds(p.Window)
+	return int64(min(float64(p.Quota)*float64(window)/p.Window.Seconds(), maxInteger)), window
+}
