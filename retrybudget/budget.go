@@ -1,0 +1,141 @@
+// Package retrybudget decides whether and when to retry.
+//
+// Three attempts a call triple the load on a dependency just when it is failing. A [Budget] keeps
+// retries to a share of recent calls, so that scattered errors are retried and an outage is not.
+// [Backoff] spaces the retries that are allowed.
+package retrybudget
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+)
+
+// ErrExhausted means that the budget allows no retry now.
+var ErrExhausted = errors.New("retrybudget: exhausted")
+
+// slots is how many steps the window moves in.
+const slots = 10
+
+// A Budget limits the retries to one dependency. Most callers want [Budget.Do]; a loop of your own
+// calls [Budget.RecordCall] once and [Budget.TryAcquire] before each retry. It is safe for
+// concurrent use.
+type Budget struct {
+	cfg   Config
+	start time.Time
+
+	// RecordCall touches only these two, and takes the lock once in each slot.
+	calls   atomic.Uint64
+	slotEnd atomic.Int64 // as a time.Duration since start
+
+	mu          sync.Mutex
+	slot        int64
+	callsBefore [slots]uint64 // calls, as it stood when each slot began
+	spent       [slots]uint32
+	retries     uint64
+	refunded    uint64
+	refused     uint64
+}
+
+// New returns a Budget, or an error that names the field of cfg that is wrong.
+func New(cfg Config) (*Budget, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, fmt.Errorf("retrybudget: Config.%w", err)
+	}
+	return &Budget{cfg: cfg.withDefaults(), start: clock.Now()}, nil
+}
+
+// RecordCall counts a first attempt, which earns a share of a retry.
+func (b *Budget) RecordCall() {
+	if int64(time.Since(b.start)) >= b.slotEnd.Load() {
+		b.mu.Lock()
+		b.advance()
+		b.mu.Unlock()
+	}
+	b.calls.Add(1)
+}
+
+// TryAcquire spends one retry, or returns [ErrExhausted].
+func (b *Budget) TryAcquire() (Permit, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.advance()
+	if b.available() == 0 {
+		b.refused++
+		return Permit{}, ErrExhausted
+	}
+	b.spent[b.slot%slots]++
+	b.retries++
+	return Permit{b: b, slot: b.slot}, nil
+}
+
+// advance forgets the slots that have left the window.
+func (b *Budget) advance() {
+	width := b.cfg.Window / slots
+	now := int64(time.Since(b.start) / width)
+	calls := b.calls.Load()
+	for s := max(b.slot, now-slots) + 1; s <= now; s++ {
+		b.callsBefore[s%slots], b.spent[s%slots] = calls, 0
+	}
+	b.slot = max(b.slot, now)
+	b.slotEnd.Store((b.slot + 1) * int64(width))
+}
+
+func (b *Budget) available() int {
+	recent := b.calls.Load() - b.callsBefore[(b.slot+1)%slots]
+	left := b.cfg.Ratio*float64(recent) + float64(b.cfg.Reserve)
+	for _, n := range b.spent {
+		left -= float64(n)
+	}
+	// The nudge keeps 0.29 × 100 from being rounded down to 28.
+	return int(min(max(left+1e-9, 0), math.MaxInt32))
+}
+
+// A Permit is leave for one retry. Once the retry is made there is nothing to give back.
+// The zero Permit holds nothing.
+type Permit struct {
+	b        *Budget
+	slot     int64
+	refunded bool // guarded by b.mu
+}
+
+// Refund returns the retry to the budget, for when it was not made after all. Only the first call acts.
+func (p *Permit) Refund() {
+	b := p.b
+	if b == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p.refunded {
+		return
+	}
+	p.refunded = true
+	b.refunded++
+	if b.slot-p.slot < slots { // otherwise the window has forgotten it already
+		b.spent[p.slot%slots]--
+	}
+}
+
+// Stats is a snapshot of a Budget.
+type Stats struct {
+	Available int // retries allowed now
+
+	Calls    uint64 // first attempts ever recorded
+	Retries  uint64 // retries ever allowed, the refunded included
+	Refunded uint64 // retries ever allowed and then not made
+	Refused  uint64 // retries ever denied with ErrExhausted
+}
+
+// Stats returns the current counts.
+func (b *Budget) Stats() Stats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.advance()
+	return Stats{Available: b.available(), Calls: b.calls.Load(), Retries: b.retries, Refunded: b.refunded, Refused: b.refused}
+}
