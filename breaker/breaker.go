@@ -1,0 +1,200 @@
+// Package breaker stops calls to a dependency that is down, and lets them through again soon after
+// it is back.
+//
+// A closed [Breaker] admits every call. An open one refuses them with [ErrOpen] and then turns
+// half-open, when it admits a probe: success closes it and failure opens it for longer. A probe
+// that is slow makes way for the next, and still closes the breaker if it succeeds.
+//
+// # The default rule
+//
+// Opening on partial failure turns half an outage into a whole one, so by default only a run of
+// failures with no success among them opens the breaker:
+//
+//   - 30 failures are always a run. So are 5, or 3 timeouts, that took a second or more, unless the
+//     dependency fails often enough for that to be chance.
+//   - A dependency that is full refuses at once and answers slowly. So a run of server errors waits
+//     for the calls in flight, for up to 10 minutes, and is forgotten if one succeeds. A run of
+//     connection failures waits only until it outnumbers them four to one, and timeouts do not wait.
+//
+// [Config] has fixed counts and rates to use instead.
+//
+// # Observing without refusing
+//
+// To see what a breaker would do, make the call even when [Breaker.TryAcquire] refuses. The zero
+// Permit that comes with a refusal does nothing, so the state moves just as it would in earnest.
+package breaker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+)
+
+// ErrOpen matches every refusal by a Breaker.
+var ErrOpen = errors.New("breaker: open")
+
+// OpenError is a refusal by a Breaker. It matches [ErrOpen].
+type OpenError struct {
+	// RetryAfter is the time until the next probe is due, or Config.MaxOpen after Trip.
+	RetryAfter time.Duration
+}
+
+func (e *OpenError) Error() string {
+	return fmt.Sprintf("%v, retry after %v", ErrOpen, e.RetryAfter.Round(time.Millisecond))
+}
+
+// Unwrap returns [ErrOpen].
+func (e *OpenError) Unwrap() error { return ErrOpen }
+
+// A Breaker guards one dependency. Most callers want [Breaker.Do]. It is safe for concurrent use,
+// and changes state only when it is used: nothing runs in the background.
+type Breaker struct {
+	cfg   Config
+	watch stopwatch
+	state atomic.Uint32 // written under mu; lets Check skip the lock while closed
+
+	mu       sync.Mutex
+	rule     rule
+	recovery *recovery // nil while closed
+	load     load
+	lastVoid uint64 // calls up to this one predate the last opening or closing, and decide nothing
+	totals   Counts
+	refused  uint64
+	changes  changeLog
+
+	// Both are made when first needed.
+	turn chan struct{} // held by the one waiter that watches the clock; the rest queue for it
+	wake chan struct{} // closed when that waiter should look again
+}
+
+// New returns a closed Breaker, or an error that names the field of cfg that is wrong.
+func New(cfg Config) (*Breaker, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	b := &Breaker{cfg: cfg.withDefaults(), watch: stopwatch{clock.Now()}}
+	if cfg.ConsecutiveFailures > 0 || cfg.needsWindow() {
+		b.rule = newFixedRules(&b.cfg)
+	} else {
+		b.rule = new(outageRule)
+	}
+	return b, nil
+}
+
+// Check returns an [*OpenError] if a call would be refused now, and counts the refusal. It takes no
+// probe slot, so use it before queueing for something else and [Breaker.TryAcquire] afterwards.
+func (b *Breaker) Check() error {
+	if b.State() == Closed {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.refusal(b.retryAfter())
+}
+
+// TryAcquire returns a permit for one call, or an [*OpenError].
+func (b *Breaker) TryAcquire() (Permit, error) {
+	b.refresh()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p, wait := b.admit()
+	return p, b.refusal(wait)
+}
+
+// Wait returns a permit once the breaker closes or it is this caller's turn to probe, and the
+// context's cause if ctx ends first.
+func (b *Breaker) Wait(ctx context.Context) (Permit, error) {
+	if ctx.Err() != nil {
+		return Permit{}, context.Cause(ctx)
+	}
+	b.mu.Lock()
+	if b.recovery == nil {
+		defer b.mu.Unlock()
+		p, _ := b.admit()
+		return p, nil
+	}
+	if b.turn == nil {
+		b.turn = make(chan struct{}, 1)
+	}
+	b.mu.Unlock()
+
+	select {
+	case b.turn <- struct{}{}:
+		defer func() { <-b.turn }()
+	case <-ctx.Done():
+	}
+	for ctx.Err() == nil {
+		p, wait, wake := b.admitOrWatch()
+		if wait == 0 {
+			return p, nil
+		}
+		select {
+		case <-time.After(wait):
+		case <-wake:
+		case <-ctx.Done():
+		}
+	}
+	return Permit{}, context.Cause(ctx)
+}
+
+func (b *Breaker) admitOrWatch() (p Permit, wait time.Duration, wake <-chan struct{}) {
+	b.refresh()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p, wait = b.admit(); wait == 0 {
+		return p, 0, nil
+	}
+	if b.recovery.held {
+		wait = forever
+	}
+	b.wake = make(chan struct{})
+	return p, wait, b.wake
+}
+
+// Do runs fn unless the breaker refuses, and counts its error as Config.Classify says.
+// A call that its caller cancelled, or that panics, is not counted.
+func (b *Breaker) Do(ctx context.Context, fn func(context.Context) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	p, err := b.TryAcquire()
+	if err != nil {
+		return err
+	}
+	outcome := Ignored
+	defer func() { p.Release(outcome) }()
+	if err = fn(ctx); err == nil {
+		outcome = Success
+	} else if !errors.Is(ctx.Err(), context.Canceled) {
+		outcome = b.cfg.Classify(err)
+	}
+	return err
+}
+
+// State returns the current state.
+func (b *Breaker) State() State {
+	b.refresh()
+	return b.current()
+}
+
+// Trip opens the breaker and holds it open, with no probes, until [Breaker.Reset].
+func (b *Breaker) Trip() {
+	b.mu.Lock()
+	defer b.unlock()
+	counts := b.evidence()
+	b.enter(newRecovery(&b.cfg))
+	b.recovery.held = true
+	b.moveTo(Open, CauseManual, counts, 0)
+}
+
+// Reset closes the breaker and forgets the failures that it was counting.
+func (b *Breaker) Reset() {
+	b.mu.Lock()
+	defer b.unlock()
+	b.close(CauseManual)
+}

@@ -1,0 +1,101 @@
+package breaker
+
+import "time"
+
+// fixedRules applies the numbers in a Config.
+type fixedRules struct {
+	cfg    *Config
+	run    Counts // failures since the last success
+	window window
+}
+
+func newFixedRules(cfg *Config) *fixedRules {
+	return &fixedRules{cfg: cfg, window: window{span: cfg.Window}}
+}
+
+func (r *fixedRules) answered(uint64) {}
+
+func (r *fixedRules) finished(c call, o Outcome, _ load, w stopwatch) Cause {
+	if o == Success {
+		r.run = Counts{}
+		r.window.add(o, c.start, w.now())
+	}
+	if !o.failed() {
+		return ""
+	}
+	r.run.add(o, 1)
+	r.window.add(o, c.start, w.now())
+
+	n, limit := r.window.counts(), r.cfg.Thresholds
+	calls := n.Successes + n.Failures()
+	switch {
+	case r.runIsLong():
+		return CauseConsecutiveFailures
+	case reached(n.Timeouts, limit.Timeouts):
+		return CauseTimeouts
+	case reached(n.ConnectionFailures, limit.ConnectionFailures):
+		return CauseConnectionFailures
+	case reached(n.ServerErrors, limit.ServerErrors):
+		return CauseServerErrors
+	case reached(n.Failures(), limit.Failures):
+		return CauseFailures
+	case r.cfg.FailureRate > 0 && reached(calls, r.cfg.MinCalls) && float64(n.Failures())/float64(calls) >= r.cfg.FailureRate:
+		return CauseFailureRate
+	default:
+		return ""
+	}
+}
+
+func reached(n uint64, threshold int) bool { return threshold > 0 && n >= uint64(threshold) }
+
+func (r *fixedRules) runIsLong() bool { return reached(r.run.Failures(), r.cfg.ConsecutiveFailures) }
+
+func (r *fixedRules) evidence(now time.Duration) Counts {
+	if r.runIsLong() {
+		return r.run
+	}
+	r.window.advance(now)
+	return r.window.counts()
+}
+
+func (r *fixedRules) reset() { *r = *newFixedRules(r.cfg) }
+
+// slots is how many steps a window moves in.
+const slots = 10
+
+// window counts the outcomes of the last span. gobreaker's own window books a result to the time
+// its call began, and so drops every call that is slower than the window.
+type window struct {
+	span   time.Duration
+	last   time.Duration // when an outcome was last added
+	paused time.Duration // time in all that the window has stood still
+	slot   int64
+	slots  [slots][ServerError + 1]uint32
+}
+
+func (w *window) add(o Outcome, start, now time.Duration) {
+	if o.failed() && now-start >= w.span {
+		w.paused += now - max(start, w.last)
+	}
+	w.advance(now)
+	w.last = now
+	w.slots[w.slot%slots][o]++
+}
+
+func (w *window) advance(now time.Duration) {
+	slot := int64((now - w.paused) / (w.span / slots))
+	for s := max(w.slot, slot-slots) + 1; s <= slot; s++ {
+		clear(w.slots[s%slots][:])
+	}
+	w.slot = max(w.slot, slot)
+}
+
+func (w *window) counts() Counts {
+	var c Counts
+	for _, slot := range w.slots {
+		for o, n := range slot {
+			c.add(Outcome(o), uint64(n))
+		}
+	}
+	return c
+}
