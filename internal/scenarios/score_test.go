@@ -1,0 +1,68 @@
+package scenarios
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/weirtest"
+)
+
+var (
+	suites   = flag.String("suite", "", "suites to score, with commas between: core, wide, quotas, random, inbound")
+	only     = flag.String("only", "", "score only the cases whose name matches this regular expression")
+	seed     = flag.Uint64("seed", 1, "the first seed, and the number of the first random case")
+	seeds    = flag.Int("seeds", 1, "how many seeds to average over")
+	draws    = flag.Int("draws", 20, "how many cases the random suite has")
+	bare     = flag.Bool("bare", false, "score a client with no protection, instead of weir")
+	describe = flag.Bool("describe", false, "print each case before the scores")
+)
+
+// TestScores prints the score table of the suites that -suite names.
+func TestScores(t *testing.T) {
+	if *suites == "" {
+		t.Skip("name a suite with -suite")
+	}
+	pattern, err := regexp.Compile(*only)
+	if err != nil || *seeds < 1 || *draws < 1 {
+		t.Fatalf("-only must be a regular expression (%v), and -seeds and -draws positive", err)
+	}
+	all := map[string][]Case{"core": Core, "wide": Wide, "quotas": Quotas, "random": Random(*seed, *draws), "inbound": Inbound()}
+	ran := 0
+	for name := range strings.SplitSeq(*suites, ",") {
+		cases, ok := all[name]
+		if !ok {
+			t.Fatalf("no suite %q; there are %v", name, slices.Sorted(maps.Keys(all)))
+		}
+		cases = slices.DeleteFunc(slices.Clone(cases), func(c Case) bool { return !pattern.MatchString(c.Name) })
+		if ran += len(cases); len(cases) == 0 {
+			continue
+		}
+		if *describe {
+			for _, c := range cases {
+				fmt.Printf("%+v\n", c)
+			}
+		}
+		if missed := Report(t, os.Stdout, name, cases, clientFor(t, name), *seed, *seeds); missed > 0 {
+			t.Errorf("%s: %d targets missed", name, missed)
+		}
+	}
+	if ran == 0 {
+		t.Fatalf("no case matches %q", *only)
+	}
+}
+
+func unprotected(base http.RoundTripper) http.RoundTripper { return base }
+
+func clientFor(t *testing.T, suite string) weirtest.Client {
+	if !*bare {
+		t.Fatal("only -bare can be scored: ", suite)
+	}
+	return unprotected
+}
