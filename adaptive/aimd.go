@@ -1,0 +1,58 @@
+package adaptive
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
+
+// AIMD adds 1 to the limit for each fast call and multiplies it by Backoff for each slow or
+// overloaded one. A call is slow from the moment it passes Target, without waiting for its end.
+// Choose it when you know the latency that you want to keep.
+type AIMD struct {
+	// Target is the longest latency that counts as fast. The default is 1 s.
+	Target time.Duration
+
+	// Backoff is above 0 and below 1. The default is 0.9.
+	Backoff float64
+}
+
+// NewController implements [Algorithm].
+func (a AIMD) NewController(l Limits) (Controller, error) {
+	a.Target, a.Backoff = cmp.Or(a.Target, time.Second), cmp.Or(a.Backoff, 0.9)
+	if valid := a.Backoff > 0 && a.Backoff < 1; !valid {
+		return nil, fmt.Errorf("adaptive: AIMD.Backoff is %v, must be above 0 and below 1", a.Backoff)
+	}
+	if err := cmp.Or(notNegative("AIMD.Target", a.Target), l.check("Limits")); err != nil {
+		return nil, err
+	}
+	return &aimd{AIMD: a, limits: l, limit: float64(l.Initial), view: Decision{AgeAfter: a.Target}}, nil
+}
+
+type aimd struct {
+	AIMD
+	limits Limits
+	limit  float64 // fractional, so that small cuts add up
+	view   Decision
+}
+
+func (c *aimd) Observe(_ time.Time, e Event) Decision {
+	switch {
+	case e.Kind == Aged:
+		c.cut(ReasonLatency)
+	case e.Kind != Finished || e.Latency > c.Target: // a slow call was counted when it aged
+	case e.Outcome == Overloaded:
+		c.cut(ReasonOverload)
+	case e.Outcome == Answered && !underused(e.InFlight, c.limit):
+		c.limit, c.view.Reason, c.view.Patience = c.limits.clamp(c.limit+1), ReasonHeadroom, 0
+	}
+	if e.Kind == Finished && e.Outcome == Answered {
+		c.view.Latency = e.Latency
+	}
+	c.view.Limit = int(c.limit)
+	return c.view
+}
+
+func (c *aimd) cut(why Reason) {
+	c.limit, c.view.Reason, c.view.Patience = c.limits.clamp(c.limit*c.Backoff), why, c.Target
+}

@@ -1,0 +1,129 @@
+package adaptive
+
+import (
+	"fmt"
+	"time"
+)
+
+// An Algorithm holds a controller's settings. One value can serve many limiters.
+type Algorithm interface {
+	// NewController returns a controller that knows nothing yet, or an error that names a bad setting.
+	NewController(Limits) (Controller, error)
+}
+
+// A Controller chooses the limit from what happens to calls. It admits nobody and reads no clock,
+// so a test can drive one from a table. It need not be safe for concurrent use; the limiter calls
+// it under its lock, so it must not block, panic or call the limiter.
+type Controller interface {
+	// Observe takes one event and returns the decision in force after it.
+	Observe(now time.Time, e Event) Decision
+}
+
+// Limits is the range in which a controller works: 1 ≤ Min ≤ Initial ≤ Max.
+type Limits struct{ Initial, Min, Max int }
+
+func (l Limits) check(owner string) error {
+	switch {
+	case l.Min < 1:
+		return fmt.Errorf("adaptive: %s.Min is %d, must be at least 1", owner, l.Min)
+	case l.Min > l.Max:
+		return fmt.Errorf("adaptive: %s.Min is %d, must be at most Max (%d)", owner, l.Min, l.Max)
+	case l.Initial < l.Min || l.Initial > l.Max:
+		return fmt.Errorf("adaptive: %s.Initial is %d, must be from Min (%d) to Max (%d)", owner, l.Initial, l.Min, l.Max)
+	}
+	return nil
+}
+
+func (l Limits) clamp(limit float64) float64 {
+	return min(max(limit, float64(l.Min)), float64(l.Max))
+}
+
+// Outcome is what a call says about its dependency.
+type Outcome uint8
+
+const (
+	// Ignored says nothing: the caller gave up, or the answer took no real work, like a 404.
+	Ignored Outcome = iota
+	// Answered means that the dependency did the work, so the call's latency is a sample.
+	Answered
+	// Overloaded means that the dependency refused the call, failed it or let it time out.
+	Overloaded
+)
+
+// EventKind is what happened.
+type EventKind uint8
+
+const (
+	// Started is a call's admission.
+	Started EventKind = iota + 1
+	// Blocked is a caller that found the limit full. If the decision raises the limit, it gets in.
+	Blocked
+	// Aged is a call that has passed [Decision.AgeAfter] with no outcome. It comes once for a call.
+	Aged
+	// Finished is a call's outcome. An answered call whose stream then fails finishes a second
+	// time, as Overloaded.
+	Finished
+)
+
+// An Event is one thing that a controller learns.
+type Event struct {
+	Kind EventKind
+
+	// Call numbers the calls in order of admission, without gaps. It is unset for Blocked.
+	Call uint64
+
+	// Outcome is set for Finished.
+	Outcome Outcome
+
+	// Latency is the time since the call started, for Aged and Finished.
+	Latency time.Duration
+
+	// InFlight is the number of permits in use, this call's included.
+	InFlight int
+
+	// Queued is the number of callers waiting for a permit.
+	Queued int
+
+	// MeanHold is how long answered calls have lately kept their permits, or 0 if unknown.
+	// For streams it is far longer than the latency.
+	MeanHold time.Duration
+}
+
+// A Decision is a controller's present view.
+type Decision struct {
+	// Limit is how many calls may be in flight.
+	Limit int
+
+	// Reason is why the limit last moved.
+	Reason Reason
+
+	// Baseline is the latency expected with no queueing, and Latency is the same measure of
+	// recent calls. Each is 0 while unknown.
+	Baseline, Latency time.Duration
+
+	// Patience is 0 while there is no sign of overload, and callers then wait in order.
+	// Otherwise the newest is served first, and a growing queue sheds those who have waited this long.
+	Patience time.Duration
+
+	// AgeAfter, if not 0, asks for an Aged event when a call has run for longer than this.
+	AgeAfter time.Duration
+}
+
+// Reason says in plain words why a limit moved. Custom controllers may give their own.
+type Reason string
+
+// The reasons that this package gives.
+const (
+	ReasonDemand   Reason = "following demand"
+	ReasonHeadroom Reason = "latency leaves room"
+	ReasonLatency  Reason = "latency is up"
+	ReasonOverload Reason = "calls are refused or time out"
+	ReasonProbe    Reason = "measuring at a lighter load"
+	ReasonRestored Reason = "lighter load was no better"
+	ReasonReset    Reason = "starting again"
+)
+
+// underused reports whether so little of the limit is in use that calls say nothing about a higher one.
+func underused(inFlight int, limit float64) bool { return 2*float64(inFlight) < limit }
+
+func scale(d time.Duration, by float64) time.Duration { return time.Duration(float64(d) * by) }

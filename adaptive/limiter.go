@@ -1,0 +1,168 @@
+// Package adaptive limits concurrent calls to a dependency, and finds the limit by itself.
+//
+// A [Limiter] admits calls up to its limit and queues the rest. A [Controller] moves the limit from
+// the calls' latencies and outcomes, to keep the dependency full but its queue short. The default,
+// [Auto], needs no settings. The package knows nothing of HTTP, so it can guard any function.
+package adaptive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+)
+
+// ErrLimitExceeded is the error of a call that the limiter refused.
+var ErrLimitExceeded = errors.New("adaptive: concurrency limit exceeded")
+
+// A Limiter admits calls up to a limit that moves. Most callers want [Limiter.Do] or
+// [Limiter.Acquire]. It is safe for concurrent use, runs nothing while nobody waits, and needs no
+// closing. Make one with [New].
+type Limiter struct {
+	algorithm Algorithm
+	limits    Limits
+	maxQueue  int
+	maxWait   time.Duration
+	onChange  func(Change)
+
+	mu         sync.Mutex
+	controller Controller
+	decision   Decision
+	permits    permits
+	queue      queue
+	shedder    shedder
+	timer      *time.Timer
+	timerAt    time.Time // zero while the timer is stopped
+	unheard    Change    // for onChange, once the lock is released
+	counts     counts
+}
+
+// New returns a limiter, or an error that names the wrong field of cfg.
+func New(cfg Config) (*Limiter, error) {
+	limits, err := cfg.limits()
+	if err != nil {
+		return nil, err
+	}
+	l := &Limiter{
+		algorithm: cfg.Algorithm,
+		limits:    limits,
+		maxQueue:  cmp.Or(cfg.MaxQueue, defaultMaxQueue),
+		maxWait:   cfg.MaxWait,
+		onChange:  cfg.OnChange,
+		decision:  Decision{Limit: limits.Initial},
+	}
+	if l.algorithm == nil {
+		l.algorithm = Auto{}
+	}
+	if l.controller, err = l.algorithm.NewController(limits); err != nil {
+		return nil, err
+	}
+	if l.shedder, err = newShedder(cfg.CoDel); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// TryAcquire returns a permit if one is free, and otherwise [ErrLimitExceeded]. It never waits.
+func (l *Limiter) TryAcquire() (*Permit, error) {
+	p := &Permit{limiter: l}
+	now := l.lock()
+	admitted := l.admitAtOnce(now, p)
+	if !admitted {
+		l.counts.refused++
+	}
+	l.unlock(now, p)
+	if !admitted {
+		return nil, ErrLimitExceeded
+	}
+	return p, nil
+}
+
+// Acquire returns a permit, waiting for one as long as that is worthwhile. With no sign of
+// overload callers wait in order, within [Config.MaxWait]; under overload they wait for about as
+// long as a call takes. The error is [ErrLimitExceeded] or that of ctx.
+func (l *Limiter) Acquire(ctx context.Context) (*Permit, error) { return l.acquire(ctx, false) }
+
+// Wait returns a permit, waiting in order until ctx ends. It never refuses, so it suits batch jobs.
+func (l *Limiter) Wait(ctx context.Context) (*Permit, error) { return l.acquire(ctx, true) }
+
+// Do runs fn under a permit from [Limiter.Acquire] and returns its error. No error is [Answered],
+// a timeout is [Overloaded], and any other error or a panic is [Ignored]. To judge errors
+// differently, use Acquire.
+func (l *Limiter) Do(ctx context.Context, fn func(context.Context) error) error {
+	p, err := l.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	return p.run(ctx, fn)
+}
+
+// Reset forgets what the controller has learned and starts again from the initial limit. Call it
+// when the dependency is back from an outage. Calls in flight keep their permits but are not samples.
+func (l *Limiter) Reset() {
+	controller, err := l.algorithm.NewController(l.limits)
+	if err != nil {
+		return // New accepted the same settings, so keep the controller that works
+	}
+	now := l.lock()
+	l.controller = controller
+	l.permits.forget()
+	l.apply(now, Decision{Limit: l.limits.Initial, Reason: ReasonReset})
+	l.unlock(now, nil)
+}
+
+// lock takes the lock, tells the controller what time has done since the last call, and returns the time.
+func (l *Limiter) lock() time.Time {
+	now := clock.Now()
+	l.mu.Lock()
+	l.permits.cool(now)
+	for l.decision.AgeAfter > 0 {
+		p := l.permits.age(now, l.decision.AgeAfter)
+		if p == nil {
+			break
+		}
+		l.observe(now, Event{Kind: Aged, Call: p.call, Latency: p.latency(now)})
+	}
+	return now
+}
+
+// unlock serves and sheds waiters, releases the lock, and then runs the hook. If the hook panics,
+// unclaimed is released, as its caller will never see it.
+func (l *Limiter) unlock(now time.Time, unclaimed *Permit) {
+	l.dispatch(now)
+	if l.unheard.From == l.unheard.To {
+		l.mu.Unlock()
+		return
+	}
+	change := l.unheard
+	l.unheard = Change{}
+	l.mu.Unlock()
+	defer func() {
+		if unclaimed != nil {
+			unclaimed.Release(Ignored)
+		}
+	}()
+	l.onChange(change)
+	unclaimed = nil
+}
+
+func (l *Limiter) observe(now time.Time, e Event) {
+	e.InFlight, e.Queued, e.MeanHold = l.permits.used(), l.queue.len, l.permits.meanHold
+	l.apply(now, l.controller.Observe(now, e))
+}
+
+func (l *Limiter) apply(now time.Time, d Decision) {
+	d.Limit = min(max(d.Limit, l.limits.Min), l.limits.Max)
+	if d.Limit != l.decision.Limit {
+		change := Change{At: now, From: l.decision.Limit, To: d.Limit, Reason: d.Reason, Baseline: d.Baseline, Latency: d.Latency}
+		l.counts.note(change)
+		if l.onChange != nil {
+			change.From = cmp.Or(l.unheard.From, change.From)
+			l.unheard = change
+		}
+	}
+	l.decision = d
+}

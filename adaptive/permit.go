@@ -1,0 +1,93 @@
+package adaptive
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A Permit is one call's place under the limit. Release it when the call ends.
+// Its methods are safe for concurrent use.
+type Permit struct {
+	limiter *Limiter
+
+	// Guarded by the limiter's lock.
+	node     node[Permit]
+	call     uint64
+	start    time.Time
+	excluded time.Duration
+	outcome  Outcome
+	reported bool
+	out      bool
+}
+
+// Report gives the call's outcome while the permit is still in use, as when a response's headers
+// have come and its body is still streaming. The latency is the time until now. Only the first
+// report counts.
+func (p *Permit) Report(o Outcome) {
+	l := p.limiter
+	now := l.lock()
+	if p.out && !p.reported {
+		l.report(now, p, o)
+	}
+	l.unlock(now, nil)
+}
+
+// Release returns the permit; later calls do nothing. After [Permit.Report] the outcome matters
+// only if it is [Overloaded] and the report was not, as when a stream breaks off.
+//
+// The place of an overloaded call stays taken until an answer would have come, at most 5 s.
+// Otherwise one spare permit would turn all excess demand into instant refusals by the dependency.
+func (p *Permit) Release(o Outcome) {
+	l := p.limiter
+	now := l.lock()
+	l.release(now, p, o)
+	l.unlock(now, nil)
+}
+
+// Exclude leaves d out of the call's latency, for time that says nothing about the dependency,
+// such as a client's slow upload. Call it before the outcome is given.
+func (p *Permit) Exclude(d time.Duration) {
+	p.limiter.mu.Lock()
+	defer p.limiter.mu.Unlock()
+	p.excluded += max(0, d)
+}
+
+func (p *Permit) latency(now time.Time) time.Duration { return max(0, now.Sub(p.start)-p.excluded) }
+
+func (p *Permit) run(ctx context.Context, fn func(context.Context) error) error {
+	outcome := Ignored
+	defer func() { p.Release(outcome) }()
+	err := fn(ctx)
+	var timeout interface{ Timeout() bool }
+	if err == nil {
+		outcome = Answered
+	} else if errors.As(err, &timeout) && timeout.Timeout() {
+		outcome = Overloaded
+	}
+	return err
+}
+
+func (l *Limiter) report(now time.Time, p *Permit, o Outcome) {
+	p.reported, p.outcome = true, o
+	latency := p.latency(now)
+	switch o {
+	case Answered:
+		l.counts.latency.add(latency)
+	case Overloaded:
+		l.counts.dropped++
+	}
+	if l.permits.known(p) {
+		l.observe(now, Event{Kind: Finished, Call: p.call, Outcome: o, Latency: latency})
+	}
+}
+
+func (l *Limiter) release(now time.Time, p *Permit, o Outcome) {
+	if !p.out {
+		return
+	}
+	if !p.reported || o == Overloaded && p.outcome != Overloaded {
+		l.report(now, p, o)
+	}
+	l.permits.retire(now, p)
+}

@@ -1,0 +1,143 @@
+package adaptive
+
+import (
+	"iter"
+	"slices"
+	"time"
+)
+
+// Stats is a snapshot of a [Limiter]. Counts are since it was made.
+type Stats struct {
+	Limit, Min, Max int
+	InFlight        int
+	Queued          int
+
+	// Baseline is the latency expected with no queueing, and Latency is the same measure of
+	// recent calls. Each is 0 while unknown.
+	Baseline, Latency time.Duration
+
+	// Overloaded reports whether waiters are served newest first, and shed.
+	Overloaded bool
+
+	// OldestPermit is the age of the oldest permit that is out. One that only grows is a leak.
+	OldestPermit time.Duration
+
+	// Admitted and Refused count callers; Dropped counts the admitted whose outcome was Overloaded.
+	Admitted, Refused, Dropped uint64
+
+	// Increases and Decreases count the moves of the limit.
+	Increases, Decreases uint64
+
+	// Latencies holds every answered call, and Waits every admitted call's time in the queue.
+	Latencies, Waits Histogram
+
+	// Changes holds the latest moves of the limit, oldest first. A run of moves in one direction
+	// for one reason is one entry.
+	Changes []Change
+}
+
+// A Change is a move of the limit.
+type Change struct {
+	At       time.Time
+	From, To int
+	Reason   Reason
+
+	// Baseline and Latency are as in the [Decision] that made the move.
+	Baseline, Latency time.Duration
+}
+
+// Stats returns a snapshot of the limiter.
+func (l *Limiter) Stats() Stats {
+	now := l.lock()
+	defer l.unlock(now, nil)
+	l.dispatch(now)
+	return Stats{
+		Limit:        l.decision.Limit,
+		Min:          l.limits.Min,
+		Max:          l.limits.Max,
+		InFlight:     l.permits.inFlight,
+		Queued:       l.queue.len,
+		Baseline:     l.decision.Baseline,
+		Latency:      l.decision.Latency,
+		Overloaded:   l.shedder.overloaded(),
+		OldestPermit: l.permits.oldest(now),
+		Admitted:     l.permits.issued,
+		Refused:      l.counts.refused,
+		Dropped:      l.counts.dropped,
+		Increases:    l.counts.increases,
+		Decreases:    l.counts.decreases,
+		Latencies:    l.counts.latency,
+		Waits:        l.counts.wait,
+		Changes:      slices.Clone(l.counts.changes),
+	}
+}
+
+const keptChanges = 8
+
+type counts struct {
+	refused, dropped     uint64
+	increases, decreases uint64
+	latency, wait        Histogram
+	changes              []Change
+}
+
+func (c *counts) note(change Change) {
+	up := change.To > change.From
+	if up {
+		c.increases++
+	} else {
+		c.decreases++
+	}
+	if n := len(c.changes); n > 0 {
+		if last := &c.changes[n-1]; last.Reason == change.Reason && up == (last.To > last.From) {
+			change.From = last.From
+			*last = change
+			return
+		}
+	}
+	if len(c.changes) == keptChanges {
+		c.changes = slices.Delete(c.changes, 0, 1)
+	}
+	c.changes = append(c.changes, change)
+}
+
+const ms = time.Millisecond
+
+var bounds = [...]time.Duration{
+	ms, 2 * ms, 5 * ms, 10 * ms, 25 * ms, 50 * ms, 100 * ms, 250 * ms, 500 * ms,
+	time.Second, 2500 * ms, 5 * time.Second, 10 * time.Second, 30 * time.Second,
+	time.Minute, 2 * time.Minute, 5 * time.Minute, 10 * time.Minute,
+}
+
+// A Histogram counts durations in fixed buckets from 1 ms to 10 min.
+type Histogram struct {
+	Count uint64
+
+	// Seconds is the sum of the durations, which would outgrow a time.Duration.
+	Seconds float64
+
+	buckets [len(bounds)]uint64
+}
+
+// Buckets yields each upper bound in rising order, with the count of durations up to it.
+func (h Histogram) Buckets() iter.Seq2[time.Duration, uint64] {
+	return func(yield func(time.Duration, uint64) bool) {
+		var total uint64
+		for i, bound := range bounds {
+			if total += h.buckets[i]; !yield(bound, total) {
+				return
+			}
+		}
+	}
+}
+
+func (h *Histogram) add(d time.Duration) {
+	h.Count++
+	h.Seconds += float64(d) * 1e-9
+	for i := range bounds {
+		if d <= bounds[i] {
+			h.buckets[i]++
+			return
+		}
+	}
+}

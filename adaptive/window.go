@@ -1,0 +1,141 @@
+package adaptive
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	minCohort  = 24
+	maxCohort  = 256
+	minAnswers = 6 // fewer say nothing about latency
+	overtaken  = 8 // cohorts' worth of later answers, after which the stragglers count at their age
+)
+
+// A window follows a cohort: the first calls admitted under one limit. A window of completed calls
+// would see the fast ones first, and blame them on the wrong limit.
+type window struct {
+	size    int
+	first   uint64 // the first call of the cohort
+	opened  time.Time
+	calls   []member
+	running int
+	later   int       // answers to calls admitted after the cohort
+	due     time.Time // no sooner can the cohort's faster half be known
+	loads   int       // sum of the in-flight counts at admission
+	peak    int
+	blocked bool
+	drops   tally
+}
+
+// member is a call of a cohort, in 8 bytes so that an idle dependency stays small.
+type member struct {
+	start   float32 // seconds since the window opened
+	latency float32 // seconds, or one of the states below
+}
+
+const (
+	running  = -1
+	unusable = -2
+)
+
+// A sample is what a closed window showed.
+type sample struct {
+	latency level
+	drops   tally
+	load    float64 // mean in-flight count at admission
+	peak    int
+	blocked bool          // someone had to wait
+	took    time.Duration // from the first admission
+	hold    time.Duration // mean time for which a call keeps its permit
+}
+
+func (w *window) reset(size int) {
+	*w = window{size: min(max(size, 1), maxCohort), calls: w.calls[:0]}
+}
+
+func (w *window) observe(now time.Time, e *Event) {
+	w.blocked = w.blocked || e.Kind == Blocked || e.Queued > 0
+	switch e.Kind {
+	case Started:
+		w.start(now, e)
+	case Finished:
+		w.finish(e)
+	}
+}
+
+func (w *window) start(now time.Time, e *Event) {
+	if len(w.calls) == 0 {
+		w.first, w.opened = e.Call, now
+	}
+	w.drops.calls++
+	w.peak = max(w.peak, e.InFlight)
+	if len(w.calls) < w.size {
+		w.calls = append(w.calls, member{w.clock(now), running})
+		w.running++
+		w.loads += e.InFlight
+	}
+}
+
+func (w *window) finish(e *Event) {
+	if len(w.calls) == 0 || e.Call < w.first {
+		return
+	}
+	if e.Outcome == Overloaded {
+		w.drops.drops++
+	}
+	i := e.Call - w.first
+	if i >= uint64(len(w.calls)) {
+		if e.Outcome == Answered {
+			w.later++
+		}
+		return
+	}
+	if m := &w.calls[i]; m.latency == running {
+		w.running--
+		m.latency = unusable
+		if e.Outcome == Answered {
+			m.latency = float32(e.Latency) * 1e-9
+		}
+	}
+}
+
+func (w *window) clock(now time.Time) float32 { return float32(now.Sub(w.opened)) * 1e-9 }
+
+// close returns the window's sample once no call still running could join the faster half.
+func (w *window) close(now time.Time) (sample, bool) {
+	if len(w.calls) < w.size {
+		return sample{}, false
+	}
+	forced := w.running == 0 || w.later >= overtaken*w.size
+	if !forced && (2*w.running > w.size || now.Before(w.due)) {
+		return sample{}, false
+	}
+	var buffer [maxCohort]float32
+	latencies, youngest := buffer[:0], float32(math.Inf(1))
+	clock := w.clock(now)
+	for _, m := range w.calls {
+		switch m.latency {
+		case unusable:
+		case running:
+			youngest = clock - m.start
+			latencies = append(latencies, youngest)
+		default:
+			latencies = append(latencies, m.latency)
+		}
+	}
+	slices.Sort(latencies)
+	if median := len(latencies) / 2; !forced && youngest <= latencies[median] {
+		w.due = now.Add(time.Duration(latencies[median] * 1e9 / 8))
+		return sample{}, false
+	}
+	return sample{
+		latency: measure(latencies),
+		drops:   w.drops,
+		load:    float64(w.loads) / float64(len(w.calls)),
+		peak:    w.peak,
+		blocked: w.blocked,
+		took:    now.Sub(w.opened),
+	}, true
+}
