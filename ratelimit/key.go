@@ -79,11 +79,11 @@ func (a addressKey) key(r *http.Request) string {
 func (a addressKey) client(r *http.Request) netip.Addr {
 	addr := parseAddr(r.RemoteAddr)
 	for _, hops := range slices.Backward(r.Header[a.header]) {
-		for hops != "" {
+		for comma := 0; comma >= 0; {
 			if !slices.ContainsFunc(a.proxies, func(p netip.Prefix) bool { return p.Contains(addr) }) {
 				return addr
 			}
-			comma := strings.LastIndexByte(hops, ',')
+			comma = strings.LastIndexByte(hops, ',')
 			hop := hops[comma+1:]
 			hops = hops[:max(comma, 0)]
 			if a.header == "Forwarded" {
