@@ -94,13 +94,13 @@ func (r *recovery) settle(seq uint64, o Outcome) {
 		r.passed++
 	case o.failed():
 		result = errFailed
+		if len(r.out) > 0 { // or else this round of probes has been paid for already
+			r.pause = r.longerPause()
+		}
 	}
 	if done, ok := r.out[seq]; ok {
 		delete(r.out, seq)
 		done(result)
-		if o.failed() {
-			r.pause = r.longerPause()
-		}
 	}
 }
 

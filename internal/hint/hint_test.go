@@ -1,0 +1,157 @@
+package hint
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/internal/hint/delay"
+)
+
+var now = time.Date(2026, 3, 5, 12, 0, 0, 0, time.UTC)
+
+// headerCase is constructed from a provider's documented format, not captured from a live server.
+type headerCase struct {
+	Name, Why, Body string
+	Now             time.Time
+	Status          int
+	Headers         map[string][]string
+	Want            struct {
+		WaitMillis *int64 `json:"wait_ms"`
+		Retry      string
+	}
+}
+
+func (c headerCase) text() string {
+	var b strings.Builder
+	for key, values := range c.Headers {
+		for _, v := range values {
+			b.WriteString(key + ":" + v + "\n")
+		}
+	}
+	return b.String()
+}
+
+func loadCases(tb testing.TB) []headerCase {
+	tb.Helper()
+	data, err := os.ReadFile("testdata/header-cases.json")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	var cases []headerCase
+	if err := json.Unmarshal(data, &cases); err != nil || len(cases) != 70 {
+		tb.Fatalf("%d cases, error %v", len(cases), err)
+	}
+	return cases
+}
+
+// header reads lines of "key:value", and leaves blanks round the value for the parsers to meet.
+func header(text string) http.Header {
+	h := http.Header{}
+	for line := range strings.SplitSeq(text, "\n") {
+		if key, value, ok := strings.Cut(line, ":"); ok {
+			h.Add(key, value)
+		}
+	}
+	return h
+}
+
+func TestProvidersResponsesGiveTheirWaitAndAdvice(t *testing.T) {
+	advice := map[string]Retry{"default": RetryDefault, "yes": RetryYes, "no": RetryNo}
+	special := map[string]Kind{
+		"openai-insufficient-quota":    QuotaSpent,
+		"openai-credit-exhausted":      QuotaSpent,
+		"anthropic-spend-cap":          QuotaSpent,
+		"gemini-daily-quota":           QuotaSpent,
+		"stripe-lock-timeout":          LockConflict,
+		"stripe-500-replayed":          Replayed,
+		"github-primary-403":           RateLimited,
+		"github-secondary-retry-after": RateLimited,
+		"github-secondary-body-only":   RateLimited,
+	}
+	for _, c := range loadCases(t) {
+		t.Run(c.Name, func(t *testing.T) {
+			want := Hint{Retry: advice[c.Want.Retry], Kind: special[c.Name]}
+			if want.Kind == Ordinary && c.Status == http.StatusTooManyRequests {
+				want.Kind = RateLimited
+			}
+			if ms := c.Want.WaitMillis; ms != nil {
+				want.Wait, want.HasWait = time.Duration(*ms)*time.Millisecond, true
+			}
+			h := header(c.text())
+			if got := Parse(c.Status, h, []byte(c.Body), c.Now); got != want {
+				t.Errorf("got %+v, want %+v: %s", got, want, c.Why)
+			}
+			if c.Body != "" && !NeedsBody(c.Status, h) {
+				t.Error("the body matters, and NeedsBody says that it does not")
+			}
+		})
+	}
+}
+
+func TestOddResponsesGiveWhatTheyCan(t *testing.T) {
+	const spent = `{"error":{"code":"insufficient_quota"}}`
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	w.Write([]byte(spent))
+	w.Close()
+	limited := func(wait time.Duration) Hint { return Hint{Kind: RateLimited, Wait: wait, HasWait: wait > 0} }
+
+	for name, tc := range map[string]struct {
+		status       int
+		header, body string
+		want         Hint
+	}{
+		"gzipped body":              {429, "", zipped.String(), Hint{Kind: QuotaSpent, Retry: RetryNo}},
+		"broken gzip":               {429, "", "\x1f\x8b", limited(0)},
+		"cut-off body":              {429, "", spent[:30], limited(0)},
+		"HTML body":                 {429, "", "<p>insufficient_quota</p>", limited(0)},
+		"code quoted in a message":  {429, "", `{"error":{"message":"insufficient_quota"}}`, limited(0)},
+		"error is a string":         {429, "", `{"error":"slow down","retry_after":2}`, limited(2 * time.Second)},
+		"header outranks body":      {429, "X-Should-Retry:true", spent, Hint{Kind: QuotaSpent, Retry: RetryYes}},
+		"quota body on a 403":       {403, "", spent, Hint{}},
+		"joined advice":             {500, "X-Should-Retry:true, false", "", Hint{Retry: RetryNo}},
+		"lone reset on a 403":       {403, "X-RateLimit-Reset:5\nRateLimit:a;t=5", "", Hint{}},
+		"lone IETF reset on a 429":  {429, "RateLimit:a;t=5", "", limited(5 * time.Second)},
+		"malformed line among good": {429, "RateLimit:\"a;;\nRateLimit:b;r=0;t=5", "", limited(5 * time.Second)},
+		"signed duration":           {429, "X-RateLimit-Reset-Tokens:-5s", "", limited(0)},
+		"sub-millisecond duration":  {429, "X-RateLimit-Reset-Tokens:1ns", "", limited(time.Millisecond)},
+		"huge epoch":                {429, "X-RateLimit-Reset:" + strings.Repeat("9", 40), "", limited(delay.Max)},
+		"new Anthropic limit":       {429, "Anthropic-RateLimit-Images-Reset:2026-03-05T12:00:07Z", "", limited(7 * time.Second)},
+	} {
+		if got := Parse(tc.status, header(tc.header), []byte(tc.body), now); got != tc.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, tc.want)
+		}
+	}
+}
+
+func TestBodyIsNotAskedForWhenItCannotMatter(t *testing.T) {
+	for _, status := range []int{200, 403, 404, 503} {
+		if NeedsBody(status, header("Retry-After:1")) {
+			t.Errorf("status %d", status)
+		}
+	}
+}
+
+func inRange(d time.Duration) bool { return d >= 0 && d%time.Millisecond == 0 }
+
+func FuzzParse(f *testing.F) {
+	for _, c := range loadCases(f) {
+		f.Add(c.Status, c.text(), []byte(c.Body))
+	}
+	f.Fuzz(func(t *testing.T, status int, text string, body []byte) {
+		h := header(text)
+		got := Parse(status, h, body, now)
+		if !inRange(got.Wait) || got.Wait != 0 && !got.HasWait {
+			t.Errorf("got %+v", got)
+		}
+		if bare := Parse(status, h, nil, now); !NeedsBody(status, h) && bare != got {
+			t.Errorf("a body that was not needed turned %+v into %+v", bare, got)
+		}
+	})
+}
