@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// rampStep is the gap after the first call of a run with no known rate. The nth gap is 1/n of
+	// rampStep spaces the calls of a run with no known rate: the nth gap is about 1/n of
 	// it, so the rate doubles about every 70 ms.
 	rampStep = 100 * time.Millisecond
 
@@ -17,10 +17,13 @@ const (
 	// Growth goes with the square of the calls: gentle at first, and fast once the rate is clearly wrong.
 	paceCreep = 0.1
 
-	// A rate is trusted for as many calls as it was measured on, within these bounds.
-	minTrustCalls = 4
-	maxTrust      = 15 * time.Second
-	firstTrust    = time.Second // the first run may include idle time, which nothing corrects for
+	// paceBackoff is the share of a refused pace that is taken to be safe.
+	paceBackoff = 0.9
+
+	// A new rate is trusted for few calls, and for twice as many after each run that bears it out.
+	// Each bound is the greater of a time's worth of calls and a count.
+	minTrust, minTrustCalls = 2 * time.Second, 4
+	maxTrust, maxTrustCalls = 20 * time.Second, 30
 
 	// waitRounding is how much of a server's wait may be rounding to whole seconds, at both ends.
 	waitRounding = 2 * time.Second
@@ -80,18 +83,26 @@ func (l learnedPace) resumed() learnedPace {
 	if !l.paused {
 		return l
 	}
+	measured := l.base
 	if span := l.resume - l.run.start - l.run.unused; l.run.accepted > 0 && span > 0 {
-		trust := min(span, maxTrust)
-		if l.base == 0 {
-			trust = firstTrust
-		}
-		l.base = float64(l.run.accepted) / span.Seconds()
-		l.trusted = max(l.base*trust.Seconds(), minTrustCalls)
+		measured = float64(l.run.accepted) / span.Seconds()
+		l.base, l.trusted = l.revise(measured)
 	}
 	// A long wait is the rest of a window, and what the quota earned in it can be spent at once.
-	saved := l.base * max(0, l.wait-waitRounding).Seconds()
+	saved := measured * max(0, l.wait-waitRounding).Seconds()
 	l.paused, l.run = false, paceRun{start: l.resume, next: l.resume, saved: int(min(saved, math.MaxInt32))}
 	return l
+}
+
+// revise returns the rate for the next run, and the calls to trust it for.
+func (l *learnedPace) revise(measured float64) (base, trusted float64) {
+	// The measure is too low if the quota rose during the run, or could not keep what it earned
+	// in the pause. So start just under the pace that was refused, if that is not far above it.
+	base = min(max(measured, paceBackoff*l.creeping()), 2*measured)
+	if agrees := measured > l.base/2 && measured < l.base*2; !agrees {
+		return base, max(base*minTrust.Seconds(), minTrustCalls)
+	}
+	return base, min(2*l.trusted, max(base*maxTrust.Seconds(), maxTrustCalls))
 }
 
 // rate returns the pace in calls a second, or 0 if none has been measured.
@@ -100,15 +111,13 @@ func (l *learnedPace) rate() float64 {
 		next := l.resumed()
 		return next.base
 	}
-	if l.base == 0 {
-		return 0
-	}
-	return l.base * math.Exp2(l.doublings())
+	return l.creeping()
 }
 
-func (l *learnedPace) doublings() float64 {
-	x := float64(l.run.paced) / l.trusted
-	return min(paceCreep*x*x, 30)
+// creeping returns the pace that the run has reached.
+func (l *learnedPace) creeping() float64 {
+	x := float64(l.run.paced) / max(l.trusted, 1)
+	return l.base * math.Exp2(min(paceCreep*x*x, 30))
 }
 
 // gaps returns how long the next n paced turns take.

@@ -44,8 +44,6 @@ func (t *Turn) Refused(wait time.Duration) {
 			return
 		}
 		r := p.activate()
-		r.requests.refund(1)
-		r.tokens.refund(t.cost)
 		if r.learned.refused(now, t.number, min(wait, p.maxPause)) {
 			p.pauses++
 			p.epoch.Add(1)

@@ -1,0 +1,84 @@
+package ratelimit
+
+import (
+	"math"
+	"testing"
+	"time"
+)
+
+func freeTurns(p *Pacer, most int) (turns []Turn) {
+	for range most {
+		turn, err := p.TryAcquire(Call{})
+		if err != nil {
+			break
+		}
+		turns = append(turns, turn)
+	}
+	return turns
+}
+
+func TestWhatRemainsIsSpentFreelyAndThenCallsWaitForTheReset(t *testing.T) {
+	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
+		nextTurn(t, p, Call{}, 0).Remaining(5, 30*time.Second)
+		nextTurn(t, p, Call{}, 0).Cancel()
+		if n := len(freeTurns(p, 100)); n != 5 || time.Until(p.Stats().PausedUntil) != 30*time.Second {
+			t.Errorf("%d turns, want 5; %+v", n, p.Stats())
+		}
+		nextTurn(t, p, Call{}, 30*time.Second).Remaining(9, time.Minute)
+		if n := len(freeTurns(p, 100)); n != 9 {
+			t.Errorf("%d turns after the reset, want 9", n)
+		}
+	})
+}
+
+func TestAnswersOutOfOrderDoNotInflateWhatRemains(t *testing.T) {
+	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
+		nextTurn(t, p, Call{}, 0).Remaining(10, time.Minute)
+		turns := freeTurns(p, 4)
+		for i := range turns {
+			turns[i].Remaining(6+i, time.Minute) // the server saw the last one first
+		}
+		if n := len(freeTurns(p, 100)); n != 6 {
+			t.Errorf("%d turns, want 6", n)
+		}
+	})
+}
+
+func TestQuotaSpentByOthersLowersWhatRemains(t *testing.T) {
+	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
+		nextTurn(t, p, Call{}, 0).Remaining(50, time.Minute)
+		nextTurn(t, p, Call{}, 0).Remaining(2, time.Minute)
+		if n := len(freeTurns(p, 100)); n != 2 {
+			t.Errorf("%d turns, want 2", n)
+		}
+	})
+}
+
+func TestWildAdviceDoesNoLastingHarm(t *testing.T) {
+	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
+		if nextTurn(t, p, Call{}, 0).Remaining(-1, 0); !p.Idle() {
+			t.Error("a placeholder woke the Pacer")
+		}
+		nextTurn(t, p, Call{}, 0).Remaining(0, math.MaxInt64)
+		nextTurn(t, p, Call{}, time.Minute).Remaining(math.MaxInt, 0)
+		if n := len(freeTurns(p, 100)); n != 100 {
+			t.Errorf("%d turns, want 100", n)
+		}
+	})
+}
+
+func TestPacerLetsGoWhenTheServerStopsAdvising(t *testing.T) {
+	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
+		nextTurn(t, p, Call{}, 0).Remaining(0, time.Second)
+		start := time.Now()
+		for range 1000 {
+			if _, err := p.Wait(t.Context(), Call{}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		took := time.Since(start)
+		if time.Sleep(paceMemory); took > 15*time.Second || !p.Idle() {
+			t.Errorf("1,000 turns took %v; Idle %v", took, p.Idle())
+		}
+	})
+}
