@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// overtaking is how much later a call may be sent than another and still reach the server first.
+const overtaking = 100 * time.Millisecond
+
 // quotaAdvice follows a server that says, with each answer, how many calls remain and when there
 // will be more.
 //
@@ -22,17 +25,22 @@ type quotaAdvice struct {
 	growth      float64 // calls a second by which the ceiling rose from one reset to the next
 	markCeiling int64   // the ceiling when the reset was last set
 	markAt      time.Duration
+
+	counted int64         // the latest turn that the server has counted by now, if it was sent
+	batch   int64         // the turn given at batchAt
+	batchAt time.Duration // moves on in steps of at least overtaking
+	givenAt time.Duration // when the latest turn was given
 }
 
-// hear takes in the answer to a turn, which was given when heardThen was the latest to have
-// reported. Turns up to given are out now.
-func (a *quotaAdvice) hear(now time.Duration, turn, heardThen, given, remaining int64, reset time.Duration) {
+// hear takes in the answer to a turn, which was given when the server had counted those up to
+// counted. Turns up to given are out now.
+func (a *quotaAdvice) hear(now time.Duration, turn, counted, given, remaining int64, reset time.Duration) {
 	// Calls that were in flight together reach the server in any order, so an answer only brackets
-	// the ceiling: the server had counted at least those heard before it, and at most all.
+	// the ceiling: the server had counted at least those earlier ones, and at most all.
 	remaining = min(remaining, math.MaxInt64/2)
-	least, most := heardThen+1+remaining, given+remaining
+	least, most := counted+1+remaining, given+remaining
 	if !a.on {
-		*a = quotaAdvice{on: true, ceiling: least, markCeiling: least, markAt: now, reset: now + reset}
+		*a = quotaAdvice{on: true, ceiling: least, markCeiling: least, markAt: now, givenAt: now, reset: now + reset}
 		if given == turn {
 			a.ceiling, a.markCeiling = most, most
 		}
@@ -41,7 +49,7 @@ func (a *quotaAdvice) hear(now time.Duration, turn, heardThen, given, remaining 
 		return
 	}
 	a.ceiling = min(a.ceiling, most)
-	a.heard, a.heardAt = turn, now
+	a.heard, a.heardAt, a.counted = turn, now, max(a.counted, turn)
 	if now < a.reset {
 		a.reset = min(a.reset, now+reset) // resets are rounded up, so the earliest is the truest
 		return
@@ -67,7 +75,18 @@ func (a *quotaAdvice) blockedUntil(given int64) time.Duration {
 }
 
 func (a *quotaAdvice) take(now time.Duration, turn int64) {
-	if a.on && turn > a.ceiling {
+	if !a.on {
+		return
+	}
+	if now-a.batchAt >= overtaking {
+		a.counted = max(a.counted, a.batch)
+		a.batch, a.batchAt = turn, now
+	}
+	if now-a.givenAt >= overtaking {
+		a.counted = turn - 1
+	}
+	a.givenAt = now
+	if turn > a.ceiling {
 		a.next = now + timeFor(1, max(a.growth, 1)*math.Exp2((now-a.reset).Seconds()))
 	}
 }

@@ -84,8 +84,9 @@ func (l learnedPace) resumed() learnedPace {
 		return l
 	}
 	measured := l.base
-	if span := l.resume - l.run.start - l.run.unused; l.run.accepted > 0 && span > 0 {
-		measured = float64(l.run.accepted) / span.Seconds()
+	if span := l.resume - l.run.start; l.run.accepted > 0 && span > 0 {
+		// A lull says nothing against the rate, so turns that nobody came for count as accepted.
+		measured = (float64(l.run.accepted) + l.base*l.run.unused.Seconds()) / span.Seconds()
 		l.base, l.trusted = l.revise(measured)
 	}
 	// A long wait is the rest of a window, and what the quota earned in it can be spent at once.
@@ -160,9 +161,7 @@ func (l *learnedPace) take(now time.Duration, turn int64) {
 	gap := l.gaps(1)
 	if lost := now - max(paceLeeway, gap) - r.next; lost > 0 {
 		r.next += lost
-		if l.base > 0 {
-			r.unused += lost
-		}
+		r.unused += lost
 	}
 	r.next += gap
 	r.paced++

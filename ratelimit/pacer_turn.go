@@ -6,11 +6,11 @@ import "time"
 // hears nothing about the quota just drops it. Otherwise call Cancel, Refused or Remaining. Only
 // the first of these acts, and on the zero Turn none does. A Turn belongs to one goroutine.
 type Turn struct {
-	pacer  *Pacer
-	number int64
-	heard  int64 // the latest turn whose Remaining was known when this one was given
-	cost   int
-	epoch  uint32
+	pacer   *Pacer
+	number  int64
+	counted int64 // the latest turn that the server had counted when this one was given
+	cost    int
+	epoch   uint32
 }
 
 // Stale reports whether the server has paused the Pacer, or first told it of a quota, since the
@@ -62,7 +62,7 @@ func (t *Turn) Remaining(n int, reset time.Duration) {
 		}
 		a := &p.activate().advice
 		first, given := !a.on, p.turns.Load()
-		a.hear(now, t.number, t.heard, given, int64(n), min(reset, p.maxPause))
+		a.hear(now, t.number, t.counted, given, int64(n), min(reset, p.maxPause))
 		if first && given > a.ceiling {
 			p.epoch.Add(1)
 		}
