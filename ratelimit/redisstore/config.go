@@ -1,0 +1,74 @@
+package redisstore
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/ratelimit"
+)
+
+// Config configures a [Limiter]. Client and Algorithm are required.
+type Config struct {
+	// Client is any go-redis client: single, cluster, failover or ring. The caller closes it. Set
+	// its ContextTimeoutEnabled if you can; otherwise each decision takes a goroutine, so that it
+	// can be abandoned at Timeout.
+	Client redis.Scripter
+
+	// Algorithm is the limit on each key, across all processes: a [ratelimit.TokenBucket],
+	// [ratelimit.GCRA] or [ratelimit.FixedWindow].
+	Algorithm ratelimit.Algorithm
+
+	// Prefix starts every Redis key. Limiters with the same Prefix and the same limit share their
+	// allowances. Default "weir:".
+	Prefix string
+
+	// Allowlist names keys that are never limited. Default none.
+	Allowlist []string
+
+	// Timeout is the longest that a decision waits for Redis before Fallback makes it.
+	// Default 100 ms.
+	Timeout time.Duration
+
+	// Fallback decides while Redis is slow or down. Default LocalShare.
+	Fallback Fallback
+
+	// Replicas is the number of processes that share the limit. LocalShare divides by it.
+	// Default 1, with which each process admits the whole limit during an outage.
+	Replicas int
+
+	// MaxKeys bounds the keys that LocalShare holds, as in [ratelimit.Config]. Default 100,000.
+	MaxKeys int
+
+	// OnError hears of each call to Redis that failed, which the caller never sees. It runs on the
+	// caller's goroutine with no lock held. Default none.
+	OnError func(error)
+}
+
+// A Fallback is a way to decide without Redis.
+type Fallback uint8
+
+// The fallbacks.
+const (
+	LocalShare Fallback = iota // enforce this process's share of the limit, by Config.Replicas
+	Allow                      // admit everything
+	Deny                       // refuse everything, with the time until Redis is tried again
+)
+
+func (c *Config) check() error {
+	switch {
+	case c.Client == nil:
+		return errors.New("redisstore: Config.Client is nil, must be a go-redis client")
+	case c.Timeout < 0:
+		return fmt.Errorf("redisstore: Config.Timeout is %v, must not be negative", c.Timeout)
+	case c.Fallback > Deny:
+		return fmt.Errorf("redisstore: Config.Fallback is %d, must be LocalShare, Allow or Deny", c.Fallback)
+	case c.Replicas < 0:
+		return fmt.Errorf("redisstore: Config.Replicas is %d, must not be negative", c.Replicas)
+	case c.MaxKeys < 0:
+		return fmt.Errorf("redisstore: Config.MaxKeys is %d, must not be negative", c.MaxKeys)
+	}
+	return nil
+}

@@ -1,0 +1,178 @@
+// Package redisstore shares a rate limit between processes, through Redis, Valkey or Redis Cluster.
+//
+// A decision is one script and one round trip. The script reads the server's clock, so the clocks
+// of the processes do not matter, and every key that it writes expires. While Redis is slow or
+// down, a [Fallback] decides instead.
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/breaker"
+	"github.com/weir/weir/ratelimit"
+	"github.com/weir/weir/ratelimit/internal/line"
+)
+
+// Limiter is a [ratelimit.Limiter] whose state is in Redis. It gives the same answers as a
+// [ratelimit.Local]. Its methods fail only for an impossible cost or a context that has ended:
+// trouble with Redis goes to Config.OnError and to Stats.
+type Limiter struct {
+	remote    *remote
+	policy    ratelimit.Policy
+	limit     int
+	allowlist map[string]bool
+	fallback  Fallback
+	share     *ratelimit.Local
+	lines     line.Lines
+
+	allowed, denied, exempt, fallbacks atomic.Uint64
+}
+
+var _ ratelimit.Limiter = (*Limiter)(nil)
+
+// Stats is a snapshot of a [Limiter], for this process alone. Overflow, Keys and MaxKeys are those
+// of the local share.
+type Stats struct {
+	ratelimit.Stats
+
+	Fallbacks uint64        // answers given without Redis
+	Errors    uint64        // calls to Redis that failed or timed out
+	Breaker   breaker.State // Closed while Redis is in use
+}
+
+// New returns a limiter. It does not contact Redis, so a process can start during an outage.
+func New(cfg Config) (*Limiter, error) {
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	a, policy, limit, err := newAlgorithm(cfg.Algorithm)
+	if err != nil {
+		return nil, err
+	}
+	l := &Limiter{
+		policy:    policy,
+		limit:     limit,
+		allowlist: make(map[string]bool, len(cfg.Allowlist)),
+		fallback:  cfg.Fallback,
+		lines:     line.Lines{Burst: limit, Spacing: a.spacing},
+	}
+	l.share, err = ratelimit.New(ratelimit.Config{Algorithm: a.share(cmp.Or(cfg.Replicas, 1)), MaxKeys: cfg.MaxKeys})
+	if err != nil {
+		return nil, fmt.Errorf("redisstore: Config.Replicas is %d, which leaves too small a share: %w", cfg.Replicas, err)
+	}
+	if l.remote, err = newRemote(cfg, a); err != nil {
+		return nil, err
+	}
+	for _, key := range cfg.Allowlist {
+		l.allowlist[key] = true
+	}
+	return l, nil
+}
+
+// TryAcquire implements [ratelimit.Limiter]. It takes at most Config.Timeout. A call that times out
+// or is cancelled on its way may still be charged in Redis.
+func (l *Limiter) TryAcquire(ctx context.Context, key string, cost int) (ratelimit.Result, error) {
+	if cost < 1 || cost > l.limit {
+		return ratelimit.Result{}, fmt.Errorf("%w: %d, must be from 1 to %d", ratelimit.ErrCost, cost, l.limit)
+	}
+	if l.allowlist[key] {
+		l.exempt.Add(1)
+		return l.unlimited(), nil
+	}
+	r, err := l.decide(ctx, key, cost)
+	l.count(r)
+	return r, err
+}
+
+// Wait implements [ratelimit.Limiter]. Waiters keep their order within a process, and those at the
+// front of each process compete.
+func (l *Limiter) Wait(ctx context.Context, key string, cost int) (ratelimit.Result, error) {
+	if cost < 1 || cost > l.limit || l.allowlist[key] {
+		return l.TryAcquire(ctx, key, cost)
+	}
+	var r ratelimit.Result
+	least, err := l.lines.Wait(ctx, key, cost, func() (_ line.Answer, err error) {
+		r, err = l.decide(ctx, key, cost)
+		return line.Answer{Allowed: r.Allowed, Remaining: r.Remaining, RetryAfter: r.RetryAfter}, err
+	})
+	if err != nil {
+		r.Limit, r.RetryAfter = cmp.Or(r.Limit, l.limit), least
+	}
+	l.count(r)
+	return r, err
+}
+
+// Peek implements [ratelimit.Limiter]. It writes nothing.
+func (l *Limiter) Peek(ctx context.Context, key string) (ratelimit.Result, error) {
+	if l.allowlist[key] {
+		return l.unlimited(), nil
+	}
+	r, err := l.decide(ctx, key, 0)
+	if r.Remaining == 0 {
+		r.Allowed, r.RetryAfter = false, r.RefillAfter
+	}
+	return r, err
+}
+
+// Policy implements [ratelimit.Limiter].
+func (l *Limiter) Policy() ratelimit.Policy { return l.policy }
+
+// Stats returns a snapshot of the limiter. It does not contact Redis.
+func (l *Limiter) Stats() Stats {
+	s := Stats{
+		Stats:     l.share.Stats(),
+		Fallbacks: l.fallbacks.Load(),
+		Errors:    l.remote.errors.Load(),
+		Breaker:   l.remote.breaker.State(),
+	}
+	s.Allowed, s.Denied, s.Exempt, s.Waiting = l.allowed.Load(), l.denied.Load(), l.exempt.Load(), l.lines.Waiting()
+	return s
+}
+
+// decide asks Redis, or failing that the fallback. A cost of 0 only looks.
+func (l *Limiter) decide(ctx context.Context, key string, cost int) (ratelimit.Result, error) {
+	if r, ok := l.remote.decide(ctx, key, cost); ok {
+		return r, nil
+	}
+	if err := ended(ctx); err != nil {
+		return ratelimit.Result{}, err
+	}
+	l.fallbacks.Add(1)
+	switch {
+	case l.fallback == Allow:
+		return l.unlimited(), nil
+	case l.fallback == LocalShare && cost == 0:
+		return l.share.Peek(ctx, key)
+	case l.fallback == LocalShare:
+		// A cost above the share is possible again once Redis is back, so it is only refused.
+		if r, err := l.share.TryAcquire(ctx, key, cost); err == nil {
+			return r, nil
+		}
+	}
+	wait := max(l.remote.breaker.Stats().RetryAfter, minOpen)
+	return ratelimit.Result{Limit: l.limit, RetryAfter: wait, RefillAfter: wait, ResetAfter: wait}, nil
+}
+
+func (l *Limiter) count(r ratelimit.Result) {
+	if r.Allowed {
+		l.allowed.Add(1)
+	} else {
+		l.denied.Add(1)
+	}
+}
+
+func (l *Limiter) unlimited() ratelimit.Result {
+	return ratelimit.Result{Allowed: true, Limit: l.limit, Remaining: l.limit}
+}
+
+// ended is ctx.Err, but also asks the clock: a socket's deadline can fire before the context's timer.
+func ended(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil && time.Until(deadline) <= 0 {
+		return context.DeadlineExceeded
+	}
+	return ctx.Err()
+}
