@@ -14,7 +14,8 @@
 //     dependency fails often enough for that to be chance.
 //   - A dependency that is full refuses at once and answers slowly. So a run of server errors waits
 //     for the calls in flight, for up to 10 minutes, and is forgotten if one succeeds. A run of
-//     connection failures waits only until it outnumbers them four to one, and timeouts do not wait.
+//     connection failures waits only until it is 30 long and outnumbers them four to one.
+//     Timeouts do not wait.
 //
 // [Config] has fixed counts and rates to use instead.
 //

@@ -132,7 +132,7 @@ func (r *outageRule) confirmed(l load, age time.Duration) bool {
 		return true // the calls behind these hang too, and would take as long again to say so
 	default:
 		// Being full does not explain lost connections, once they far outnumber those that hold.
-		return run.ConnectionFailures >= 4*uint64(l.inFlight)
+		return run.ConnectionFailures >= max(certainRun, 4*uint64(l.inFlight))
 	}
 }
 

@@ -201,7 +201,7 @@ func TestEndlessCallDelaysOpeningOnlySoLong(t *testing.T) {
 		within time.Duration
 	}{
 		"server errors":       {busy, 11 * time.Minute},
-		"refused connections": {refused, 20 * time.Second},
+		"refused connections": {refused, time.Minute},
 	} {
 		inWorld(t, name, func(t *testing.T, w *world) {
 			acquire(t, w.Breaker)
