@@ -1,0 +1,240 @@
+package webhook
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/ingress"
+)
+
+// Config describes one route. Verifier and Store are required.
+type Config struct {
+	// Verifier authenticates deliveries, for example GitHub{Secrets: ...}.
+	Verifier Verifier
+	// Store receives every verified event.
+	Store Store
+	// Source names the route in each [Event]. Ids are compared only within a source, so routes that
+	// share a store and must each keep their own copy of an event need different ones.
+	// Default: "github", "stripe", "shopify" or "slack". Other verifiers require it.
+	Source string
+
+	// Limiter admits requests before their bodies are read. Share one between the routes of a
+	// server, so that their priorities compete. Default: one for this route alone.
+	Limiter *ingress.Limiter
+	// Priority ranks a request before it is verified. Default: High for [GitHub], which never
+	// retries; otherwise whatever the Limiter decides.
+	Priority func(*http.Request) ingress.Priority
+
+	// MaxBodyBytes is the largest body; a larger one gets 413. Default: 25 MiB, GitHub's own cap.
+	MaxBodyBytes int64
+	// MaxBufferedBytes bounds the bodies in memory at once, beyond the first 32 KiB of each. A body
+	// that does not fit gets 503. Default: 4 times MaxBodyBytes.
+	MaxBufferedBytes int64
+	// ReadTimeout is how long a body may take to arrive; a slower one gets 408. Default: the
+	// http.Server's ReadTimeout if it has one, otherwise 30 seconds.
+	ReadTimeout time.Duration
+
+	// OnReject hears of every admitted request that is not acknowledged, with the status and the
+	// cause. Requests that are shed go to the Limiter's OnShed instead.
+	OnReject func(r *http.Request, status int, err error)
+}
+
+const (
+	defaultMaxBodyBytes = 25 << 20
+	defaultReadTimeout  = 30 * time.Second
+)
+
+// Handler serves one webhook route. It answers 2xx only when the store has the event, or to a
+// handshake.
+type Handler struct {
+	cfg    Config
+	admit  http.Handler
+	memory budget
+
+	stored, duplicates, unauthorized, invalid, unavailable atomic.Uint64
+}
+
+// New returns the handler of a route.
+func New(cfg Config) (*Handler, error) {
+	var s scheme
+	if known, ok := cfg.Verifier.(sender); ok {
+		var err error
+		if s, err = known.scheme(); err != nil {
+			return nil, fmt.Errorf("webhook: Config.Verifier.%w", err)
+		}
+	}
+	cfg.Source = cmp.Or(cfg.Source, s.source)
+	cfg.MaxBodyBytes = cmp.Or(cfg.MaxBodyBytes, defaultMaxBodyBytes)
+	cfg.MaxBufferedBytes = cmp.Or(cfg.MaxBufferedBytes, 4*cfg.MaxBodyBytes)
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	if cfg.Limiter == nil {
+		var err error
+		if cfg.Limiter, err = ingress.New(ingress.Config{}); err != nil {
+			return nil, err
+		}
+	}
+
+	h := &Handler{cfg: cfg, memory: budget{max: cfg.MaxBufferedBytes}}
+	receive := http.HandlerFunc(h.receive)
+	switch {
+	case cfg.Priority != nil:
+		h.admit = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			cfg.Limiter.GuardAt(cfg.Priority(r), receive).ServeHTTP(w, r)
+		})
+	case s.noRetries:
+		h.admit = cfg.Limiter.GuardAt(ingress.High, receive)
+	default:
+		h.admit = cfg.Limiter.Guard(receive)
+	}
+	return h, nil
+}
+
+func (c Config) validate() error {
+	switch {
+	case c.Verifier == nil:
+		return errors.New("webhook: Config.Verifier is nil, must be set")
+	case c.Store == nil:
+		return errors.New("webhook: Config.Store is nil, must be set")
+	case c.Source == "":
+		return fmt.Errorf("webhook: Config.Source is empty, must name the provider when the verifier is %T", c.Verifier)
+	case c.MaxBodyBytes < 0 || c.MaxBodyBytes >= math.MaxInt32:
+		return fmt.Errorf("webhook: Config.MaxBodyBytes is %d, must be positive and under 2 GiB", c.MaxBodyBytes)
+	case c.MaxBufferedBytes < c.MaxBodyBytes:
+		return fmt.Errorf("webhook: Config.MaxBufferedBytes is %d, must be at least MaxBodyBytes (%d)", c.MaxBufferedBytes, c.MaxBodyBytes)
+	case c.ReadTimeout < 0:
+		return fmt.Errorf("webhook: Config.ReadTimeout is %v, must not be negative", c.ReadTimeout)
+	}
+	return nil
+}
+
+// ServeHTTP admits, verifies, stores and acknowledges one delivery.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.admit.ServeHTTP(w, r) }
+
+func (h *Handler) receive(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		h.reject(w, r, http.StatusMethodNotAllowed, errors.New("webhook: deliveries must use POST"))
+		return
+	}
+	body, err := h.readBody(w, r)
+	if err != nil {
+		h.reject(w, r, statusFor(err), err)
+		return
+	}
+	defer h.memory.free(body)
+
+	now := time.Now()
+	d, err := h.cfg.Verifier.Verify(r.Header, body, now)
+	switch {
+	case err != nil:
+		h.reject(w, r, statusFor(err), err)
+	case d.Challenge != "":
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = io.WriteString(w, d.Challenge)
+	case d.ID == "":
+		// Stored under the empty id, every later event would pass for a duplicate.
+		h.reject(w, r, http.StatusInternalServerError, fmt.Errorf("webhook: %T found no event id", h.cfg.Verifier))
+	default:
+		header := r.Header.Clone()
+		for _, credential := range []string{"Authorization", "Proxy-Authorization", "Cookie"} {
+			header.Del(credential)
+		}
+		h.store(w, r, Event{Source: h.cfg.Source, ID: d.ID, Type: d.Type, Received: now, Header: header, Body: body})
+	}
+}
+
+func (h *Handler) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	limit := h.cfg.MaxBodyBytes
+	if r.ContentLength > limit {
+		return nil, &http.MaxBytesError{Limit: limit}
+	}
+	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	if h.cfg.ReadTimeout > 0 || server == nil || server.ReadTimeout <= 0 {
+		// Behind a writer that hides the connection, only the server's own timeout can apply.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(cmp.Or(h.cfg.ReadTimeout, defaultReadTimeout)))
+	}
+	return h.memory.read(http.MaxBytesReader(w, cmp.Or[io.ReadCloser](r.Body, http.NoBody), limit), r.ContentLength, limit)
+}
+
+func (h *Handler) store(w http.ResponseWriter, r *http.Request, e Event) {
+	switch err := h.cfg.Store.Put(r.Context(), e); {
+	case err == nil:
+		h.stored.Add(1)
+	case errors.Is(err, ErrDuplicate):
+		h.duplicates.Add(1)
+	default:
+		h.reject(w, r, http.StatusServiceUnavailable, fmt.Errorf("webhook: storing %s event %q: %w", e.Source, e.ID, err))
+		return
+	}
+	w.WriteHeader(http.StatusOK)
+}
+
+// statusFor maps a failure to read or verify a delivery to its response.
+func statusFor(err error) int {
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return http.StatusRequestEntityTooLarge
+	}
+	switch {
+	case errors.Is(err, ErrSignature):
+		return http.StatusUnauthorized
+	case errors.Is(err, errNoMemory):
+		return http.StatusServiceUnavailable
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return http.StatusRequestTimeout
+	}
+	return http.StatusBadRequest
+}
+
+func (h *Handler) reject(w http.ResponseWriter, r *http.Request, status int, err error) {
+	// Senders show the response in their delivery logs, which is where people look first. The
+	// receiver's own failures are none of the caller's business.
+	text := err.Error()
+	switch {
+	case status >= http.StatusInternalServerError:
+		h.unavailable.Add(1)
+		text = http.StatusText(status)
+		w.Header().Set("Retry-After", strconv.Itoa(5+rand.IntN(11)))
+	case status == http.StatusUnauthorized:
+		h.unauthorized.Add(1)
+	default:
+		h.invalid.Add(1)
+	}
+	http.Error(w, text, status)
+	if h.cfg.OnReject != nil {
+		h.cfg.OnReject(r, status, err)
+	}
+}
+
+// Stats is a snapshot of a [Handler]. Shed requests are counted by its [ingress.Limiter].
+type Stats struct {
+	Stored       uint64 // events acknowledged for the first time
+	Duplicates   uint64 // deliveries acknowledged again
+	Unauthorized uint64 // answered 401
+	Invalid      uint64 // answered with another 4xx
+	Unavailable  uint64 // answered 5xx: the store failed, or memory was short
+
+	BufferedBytes int64 // how much of MaxBufferedBytes is in use now
+}
+
+// Stats returns the handler's counts since it was made.
+func (h *Handler) Stats() Stats {
+	return Stats{
+		Stored:        h.stored.Load(),
+		Duplicates:    h.duplicates.Load(),
+		Unauthorized:  h.unauthorized.Load(),
+		Invalid:       h.invalid.Load(),
+		Unavailable:   h.unavailable.Load(),
+		BufferedBytes: h.memory.inUse(),
+	}
+}
