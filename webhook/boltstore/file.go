@@ -1,0 +1,162 @@
+package boltstore
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strconv"
+	"syscall"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// ErrFormat means that a file is not a store that this release can read.
+var ErrFormat = errors.New("not a readable webhook store")
+
+var errLocked = errors.New("the file is already open, in this process or another")
+
+// lockWait covers a previous process that is still exiting.
+const lockWait = 2 * time.Second
+
+func openFile(path string) (*bbolt.DB, Stats, error) {
+	if err := inspect(path); err != nil {
+		return nil, Stats{}, err
+	}
+	db, err := openBolt(path, false)
+	if err != nil {
+		return nil, Stats{}, err
+	}
+	var stats Stats
+	err = db.Update(func(tx *bbolt.Tx) error {
+		if isBlank(tx) {
+			return initialise(tx)
+		}
+		// Another process may have had the file since it was inspected.
+		if err := checkFormat(tx); err != nil {
+			return err
+		}
+		t := tablesOf(tx)
+		stats = Stats{Pending: t.queue.Stats().KeyN, SetAside: t.aside.Stats().KeyN}
+		return nil
+	})
+	if err != nil {
+		return nil, Stats{}, errors.Join(err, db.Close())
+	}
+	// A new file survives a power cut only once its directory is synced. Not every system can.
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
+	return db, stats, nil
+}
+
+func openBolt(path string, readOnly bool) (*bbolt.DB, error) {
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
+		ReadOnly: readOnly, Timeout: lockWait, FreelistType: bbolt.FreelistMapType, NoStatistics: true,
+	})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, errLocked
+	}
+	return db, err
+}
+
+// inspect reads an existing file without changing it. Opening it for writing is no test: bbolt may
+// write to another program's database, and crashes the process on a truncated one.
+func inspect(path string) (err error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%w: it is not a regular file", ErrFormat)
+	case info.Size() == 0:
+		return nil
+	}
+	db, err := openBolt(path, true)
+	if _, system := errors.AsType[syscall.Errno](err); system || errors.Is(err, errLocked) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%w: it is truncated or not a bbolt database (%w)", ErrFormat, err)
+	}
+	defer db.Close()
+
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: it is damaged (%v)", ErrFormat, cause)
+		}
+	}()
+	return db.View(func(tx *bbolt.Tx) error {
+		// The size is read again because the file may have grown until the lock was free.
+		if info, err = os.Stat(path); err != nil {
+			return err
+		}
+		if info.Size() < tx.Size() {
+			return fmt.Errorf("%w: it is truncated to %d of %d bytes", ErrFormat, info.Size(), tx.Size())
+		}
+		if isBlank(tx) {
+			return nil
+		}
+		if err := checkFormat(tx); err != nil {
+			return err
+		}
+		return checkPages(tx)
+	})
+}
+
+// isBlank reports whether the database has no bucket, as after a crash during the first Open.
+func isBlank(tx *bbolt.Tx) bool {
+	name, _ := tx.Cursor().First()
+	return name == nil
+}
+
+func initialise(tx *bbolt.Tx) error {
+	for _, name := range tableNames {
+		if _, err := tx.CreateBucket([]byte(name)); err != nil {
+			return err
+		}
+	}
+	meta, err := tx.CreateBucket([]byte(metaBucket))
+	if err != nil {
+		return err
+	}
+	return meta.Put([]byte(formatKey), []byte(strconv.Itoa(format)))
+}
+
+func checkFormat(tx *bbolt.Tx) error {
+	meta := tx.Bucket([]byte(metaBucket))
+	if meta == nil {
+		return fmt.Errorf("%w: it is another program's bbolt database", ErrFormat)
+	}
+	text := meta.Get([]byte(formatKey))
+	switch version, err := strconv.Atoi(string(text)); {
+	case err != nil || version < 1:
+		return fmt.Errorf("%w: it is damaged (its format is %.20q)", ErrFormat, text)
+	case version > format:
+		return fmt.Errorf("%w: it has format %d and this release reads up to format %d, so upgrade weir", ErrFormat, version, format)
+	}
+	for _, name := range tableNames {
+		if tx.Bucket([]byte(name)) == nil {
+			return fmt.Errorf("%w: it is damaged (the bucket %q is missing)", ErrFormat, name)
+		}
+	}
+	return nil
+}
+
+// checkPages finds damage now, since bbolt panics when a write meets it.
+func checkPages(tx *bbolt.Tx) error {
+	var first error
+	for err := range tx.Check() {
+		if first == nil {
+			first = fmt.Errorf("%w: it is damaged (%w)", ErrFormat, err)
+		}
+	}
+	return first
+}

@@ -1,0 +1,153 @@
+package boltstore
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/weir/weir/webhook"
+)
+
+var writeFixture = flag.Bool("write-fixture", false, "write testdata/formatN.db for the current format, if it is missing")
+
+// sample makes a store with an event in every state, at the start of virtual time.
+func sample(t *testing.T) (path string) {
+	path = tempPath(t)
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, path, Config{MaxAttempts: 1})
+		put(t, s, "handled", "poison")
+		workFor(t, s, time.Second, failPoison)
+		s.cfg.MaxAttempts, s.cfg.Backoff = 2, time.Minute
+		put(t, s, "poison, retrying")
+		workFor(t, s, time.Second, failPoison)
+		put(t, s, "waiting")
+	})
+	return path
+}
+
+func read(t *testing.T, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return data
+}
+
+func fileOf(t *testing.T, data []byte) (path string) {
+	path = tempPath(t)
+	must(t, os.WriteFile(path, data, 0o600))
+	return path
+}
+
+// The fixtures stand for users' files. Never rewrite one: add another for a new format.
+func TestEveryFormatOpensWhole(t *testing.T) {
+	files := map[string][]byte{"new": read(t, sample(t))}
+	for version := 1; version <= format; version++ {
+		name := fmt.Sprintf("testdata/format%d.db", version)
+		if _, err := os.Stat(name); *writeFixture && version == format && errors.Is(err, fs.ErrNotExist) {
+			must(t, os.WriteFile(name, files["new"], 0o644))
+		}
+		files[name] = read(t, name)
+	}
+	for name, data := range files {
+		t.Run(filepath.Base(name), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { checkSample(t, fileOf(t, data)) }) })
+	}
+}
+
+func checkSample(t *testing.T, path string) {
+	s := open(t, path, Config{MaxAttempts: 2, Retention: time.Hour})
+	if got := s.Stats(); got != (Stats{Pending: 2, SetAside: 1}) {
+		t.Errorf("stats %+v", got)
+	}
+	for _, id := range []string{"handled", "poison", "poison, retrying", "waiting"} {
+		if err := s.Put(t.Context(), event(id)); !errors.Is(err, webhook.ErrDuplicate) {
+			t.Errorf("%s again: %v", id, err)
+		}
+	}
+	put(t, s, "added")
+	if got := workFor(t, s, time.Minute, succeed); !reflect.DeepEqual(got, []webhook.Event{event("added"), event("waiting")}) {
+		t.Errorf("handed %+v before the retry was due", got)
+	}
+	if err := s.Put(t.Context(), event("handled")); !errors.Is(err, webhook.ErrDuplicate) {
+		t.Errorf("an id within its retention: %v", err)
+	}
+	workFor(t, s, time.Hour, failPoison)
+	want := []Failure{{event("poison"), 1, "cannot digest", true}, {event("poison, retrying"), 2, "cannot digest", true}}
+	if got := setAside(t, s); !reflect.DeepEqual(got, want) {
+		t.Errorf("set aside %+v, want %+v", got, want)
+	}
+	must(t, s.Discard("test", "poison"))
+	put(t, s, "handled") // its retention has passed
+}
+
+// edited returns the bytes of a bbolt file after a change made without this package.
+func edited(t *testing.T, data []byte, change func(*bbolt.Tx) error) []byte {
+	path := fileOf(t, data)
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{NoSync: true, NoFreelistSync: true})
+	must(t, err)
+	must(t, errors.Join(db.Update(change), db.Close()))
+	return read(t, path)
+}
+
+func TestUnreadableFileIsRefusedAndLeftAlone(t *testing.T) {
+	good := read(t, "testdata/format1.db")
+	withFormat := func(text string) []byte {
+		return edited(t, good, func(tx *bbolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put([]byte(formatKey), []byte(text)) })
+	}
+	const page = 4096
+	for name, tc := range map[string]struct {
+		data  []byte
+		cause string
+	}{
+		"newer":        {withFormat("2"), "format 2 and this release reads up to format 1"},
+		"odd format":   {withFormat("one"), "damaged"},
+		"lacks a part": {edited(t, good, func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte("ids")) }), `"ids" is missing`},
+		"foreign bbolt": {edited(t, nil, func(tx *bbolt.Tx) error {
+			_, err := tx.CreateBucket([]byte("events"))
+			return err
+		}), "another program's"},
+		"text":          {[]byte("hello\n"), "not a bbolt database"},
+		"SQLite":        {append([]byte("SQLite format 3\x00"), make([]byte, 8*page)...), "not a bbolt database"},
+		"one byte left": {good[:1], "truncated"},
+		"one page left": {good[:page], "truncated"},
+		"headers left":  {good[:2*page], "truncated"},
+		"cut mid-page":  {good[:4*page+100], "truncated"},
+		"zeroed pages":  {append(bytes.Clone(good[:2*page]), make([]byte, len(good))...), "damaged"},
+	} {
+		path := fileOf(t, tc.data)
+		if _, err := Open(path, Config{}); !errors.Is(err, ErrFormat) || !strings.Contains(err.Error(), tc.cause) || !strings.Contains(err.Error(), path) {
+			t.Errorf("%s: got %v, want ErrFormat with the path and %q", name, err, tc.cause)
+		}
+		if !bytes.Equal(read(t, path), tc.data) {
+			t.Errorf("%s: the file was changed", name)
+		}
+	}
+}
+
+func TestFileLeftByACrashInTheFirstOpenBecomesAStore(t *testing.T) {
+	for _, data := range [][]byte{nil, edited(t, nil, func(*bbolt.Tx) error { return nil })} {
+		put(t, open(t, fileOf(t, data), Config{}), "1")
+	}
+}
+
+func TestUnusablePathSaysWhy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		busy := tempPath(t)
+		open(t, busy, Config{})
+		for path, cause := range map[string]string{busy: "already open", t.TempDir(): "not a regular file", busy + ".missing/x": "open "} {
+			if _, err := Open(path, Config{}); err == nil || !strings.Contains(err.Error(), cause) {
+				t.Errorf("%s: got %v, want %q", path, err, cause)
+			}
+		}
+	})
+}
