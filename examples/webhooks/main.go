@@ -1,0 +1,117 @@
+// Command webhooks floods a loopback receiver with more webhooks than it can take, and shows that
+// shedding loses none: senders retry, GitHub is reconciled, and the store is counted at the end.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"text/tabwriter"
+	"time"
+
+	"github.com/weir/weir/webhook"
+	"github.com/weir/weir/webhook/boltstore"
+)
+
+func main() {
+	events := flag.Int("events", 1200, "events from each of the three senders")
+	over := flag.Duration("over", 3*time.Second, "time over which the events occur")
+	flag.Parse()
+	if *events < 1 || *over < 0 {
+		log.Fatal("-events must be at least 1, and -over must not be negative")
+	}
+	if err := run(context.Background(), os.Stdout, *events, *over); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, out io.Writer, events int, over time.Duration) error {
+	dir, err := os.MkdirTemp("", "weir-webhooks")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	store, err := boltstore.Open(filepath.Join(dir, "events.db"), boltstore.Config{})
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	receiver, err := newReceiver(throttled(store))
+	if err != nil {
+		return err
+	}
+	server := httptest.NewServer(receiver)
+	defer server.Close()
+
+	fmt.Fprintf(out, "%d events in %v, to a receiver that can store %d a second.\n", 3*events, over, capacity)
+	fmt.Fprintf(out, "The senders' retry schedules run %d times faster than life.\n\n", speedup)
+	senders := newSenders(server.URL)
+	if err := flood(ctx, senders, events, over); err != nil {
+		return err
+	}
+	stored, err := drain(ctx, store)
+	if err != nil {
+		return err
+	}
+	return report(out, senders, events, stored)
+}
+
+type eventName struct{ source, id string }
+
+// drain empties the store, and counts how often each event came out.
+func drain(ctx context.Context, store *boltstore.Store) (map[eventName]int, error) {
+	const workers = 32 // they share commits
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	names, failed := make(chan eventName), make(chan error, workers)
+	pending := store.Stats().Pending
+	for range workers {
+		go func() {
+			failed <- store.Work(ctx, func(ctx context.Context, e webhook.Event) error {
+				select {
+				case names <- eventName{e.Source, e.ID}:
+					return nil
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			})
+		}()
+	}
+	counts := make(map[eventName]int)
+	for range pending {
+		select {
+		case name := <-names:
+			counts[name]++
+		case err := <-failed:
+			return nil, err
+		}
+	}
+	return counts, nil
+}
+
+func report(out io.Writer, senders []*sender, events int, counts map[eventName]int) error {
+	var errs []error
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(table, "priority\tsender\tsent\tshed\tredelivered\tstored\tlost\t")
+	for _, s := range senders {
+		var stored, lost int
+		for n := range events {
+			copies := counts[eventName{s.name, eventID(n)}]
+			stored += copies
+			if copies == 0 {
+				lost++
+			}
+		}
+		fmt.Fprintf(table, "%v\t%s\t%d\t%d\t%d\t%d\t%d\t\n", s.priority, s.name, events, s.shed.Load(), s.redelivered.Load(), stored, lost)
+		if lost > 0 || stored != events {
+			errs = append(errs, fmt.Errorf("%s: %d events sent, %d stored, %d lost", s.name, events, stored, lost))
+		}
+	}
+	return errors.Join(append(errs, table.Flush())...)
+}
