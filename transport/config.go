@@ -1,0 +1,186 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/breaker"
+	"github.com/weir/weir/bulkhead"
+	"github.com/weir/weir/ratelimit"
+	"github.com/weir/weir/retrybudget"
+)
+
+// Config sets up a [Transport]. The zero value suits most dependencies. Its functions are called
+// concurrently, with no lock held.
+type Config struct {
+	// Key names the dependency that a request goes to. The name appears in errors, logs and
+	// metrics, so keep secrets out of it. The default, also for an empty result, is [HostKey].
+	Key func(*http.Request) string
+
+	// MaxKeys is how many dependencies are remembered, and how many credentials for each. A new
+	// one replaces one that is idle; if none is, it shares the dependency named [OverflowKey].
+	// The default is 10,000.
+	MaxKeys int
+
+	// Overrides changes the settings of some dependencies. [New] calls each function once, on a
+	// copy of this Config; it may set any field but Key, MaxKeys and Overrides. A dependency
+	// with the key "api.example.com:443 search" takes the first entry that exists of that key,
+	// "api.example.com:443" and "api.example.com".
+	Overrides map[string]func(*Config)
+
+	// Mode says what happens to a call that a stage has no room for. The default is [Protect].
+	Mode Mode
+
+	// Disable switches stages off, as in StageRetry | StageBreaker. By default all are on.
+	Disable Stage
+
+	// Bulkhead caps the calls inside the transport, whether queued, backing off or on the wire.
+	// By default it admits 10,000 and refuses the next at once.
+	Bulkhead bulkhead.Config
+
+	// Retry sets the budget, the attempts (3 by default), the backoff, and the longest server
+	// wait that is slept through (60 s). Leave its Retryable nil: Classify decides that here.
+	Retry retrybudget.Config
+
+	// Breaker sets when calls stop going to a dependency that is down. Leave its Classify nil.
+	Breaker breaker.Config
+
+	// Limiter sets the adaptive concurrency limit and its queue.
+	Limiter adaptive.Config
+
+	// Pace sets the pacer that each credential has. By default it follows the waits in 429s and
+	// the IETF RateLimit header; give it requests or tokens a minute if you know the quota.
+	Pace ratelimit.PacerConfig
+
+	// PaceByProviderHeaders also follows the providers' own X-RateLimit-Remaining and -Reset
+	// headers and their relatives. It is off by default because their reset often means
+	// "completely refilled", which overstates the wait.
+	PaceByProviderHeaders bool
+
+	// Cost says how many of Pace.TokensPerMinute a request spends. The default is 0.
+	Cost func(*http.Request) int
+
+	// Credential says whose quota a request spends. Only a hash of the result is kept. The
+	// default is the Authorization or API key header; set it if that differs for each request,
+	// as a signature does.
+	Credential func(*http.Request) string
+
+	// RateLimit is a further pace, which may be shared between processes: see package
+	// redisstore. Each attempt spends one unit, under the dependency's key. The default is none.
+	RateLimit ratelimit.Limiter
+
+	// Repeatable marks more requests as safe to repeat. By default only those with an idempotent
+	// method or an idempotency key are.
+	Repeatable func(*http.Request) bool
+
+	// StrictRetries repeats an unsafe request only if it provably was never sent. By default a
+	// 429 or a lock conflict is also taken as proof that the server did not act on it.
+	StrictRetries bool
+
+	// AttemptTimeout is how long one attempt waits for the response headers. It does not limit
+	// the body. The default is none, because LLM calls take minutes.
+	AttemptTimeout time.Duration
+
+	// StreamIdleTimeout is how long a read of the response body may go without a byte. The
+	// default is none.
+	StreamIdleTimeout time.Duration
+
+	// Classify replaces the verdict of an attempt. Return [Attempt.Verdict] to keep the built-in one.
+	Classify func(Attempt) Verdict
+
+	// Fallback may answer a call that was refused or failed, with stale data for instance. It
+	// gets what the caller would: an error, or a response whose verdict is Failed or Throttled.
+	// If it returns nil the caller does get that, and otherwise that response is closed. It is
+	// not asked once the caller has cancelled.
+	Fallback func(req *http.Request, resp *http.Response, err error) *http.Response
+
+	// OnAttempt hears of each attempt, with the request's context, once its retry is decided.
+	OnAttempt func(context.Context, Attempt)
+
+	// OnRefusal hears of each refusal, with the request's context. That includes refused retries,
+	// which the caller does not see, and the refusals that [Observe] does not enforce.
+	OnRefusal func(context.Context, *RefusedError)
+
+	// OnBreakerChange and OnLimitChange are Breaker.OnChange and Limiter.OnChange with the
+	// dependency's key.
+	OnBreakerChange func(dependency string, c breaker.Change)
+	OnLimitChange   func(dependency string, c adaptive.Change)
+
+	// Logger gets a line when a breaker opens or closes, a pause begins, or a limit halves or
+	// doubles, and only a few a minute for each dependency. The default is silence.
+	Logger *slog.Logger
+}
+
+const (
+	defaultMaxKeys  = 10_000
+	defaultAttempts = 3
+	defaultMaxWait  = time.Minute
+)
+
+func (c *Config) enabled(s Stage) bool { return c.Disable&s == 0 }
+
+// complete checks c and fills in the defaults that the transport itself reads.
+func (c *Config) complete() error {
+	if err := c.validate(); err != nil {
+		return err
+	}
+	c.MaxKeys = cmp.Or(c.MaxKeys, defaultMaxKeys)
+	c.Retry.MaxAttempts = cmp.Or(c.Retry.MaxAttempts, defaultAttempts)
+	c.Retry.MaxWait = cmp.Or(c.Retry.MaxWait, defaultMaxWait)
+	return nil
+}
+
+func (c *Config) validate() error {
+	switch {
+	case c.MaxKeys < 0:
+		return rangeError("Config.MaxKeys", c.MaxKeys, "0 or more")
+	case !c.Mode.valid():
+		return rangeError("Config.Mode", c.Mode, modeNames)
+	case c.Disable > allStages:
+		return rangeError("Config.Disable", c.Disable, "made of Stage constants")
+	case c.AttemptTimeout < 0:
+		return rangeError("Config.AttemptTimeout", c.AttemptTimeout, "0 or more")
+	case c.StreamIdleTimeout < 0:
+		return rangeError("Config.StreamIdleTimeout", c.StreamIdleTimeout, "0 or more")
+	case c.Retry.Retryable != nil:
+		return rangeError("Config.Retry.Retryable", "set", "nil: use Config.Classify")
+	case c.Breaker.Classify != nil:
+		return rangeError("Config.Breaker.Classify", "set", "nil: use Config.Classify")
+	}
+	return cmp.Or(
+		validatePart("Bulkhead", bulkhead.New, c.Bulkhead),
+		validatePart("Retry", retrybudget.New, c.Retry),
+		validatePart("Breaker", breaker.New, c.Breaker),
+		validatePart("Limiter", adaptive.New, c.Limiter),
+		validatePart("Pace", ratelimit.NewPacer, c.Pace),
+	)
+}
+
+// validatePart builds a stage and throws it away, so that building one for a dependency cannot fail.
+func validatePart[C, T any](field string, build func(C) (T, error), cfg C) error {
+	if _, err := build(cfg); err != nil {
+		return fmt.Errorf("transport: Config.%s: %w", field, err)
+	}
+	return nil
+}
+
+// overridden returns the complete Config that edit makes of c.
+func (c Config) overridden(edit func(*Config)) (*Config, error) {
+	if edit == nil {
+		return nil, errors.New("transport: the function is nil")
+	}
+	maxKeys := c.MaxKeys
+	c.Key, c.MaxKeys, c.Overrides = nil, 0, nil
+	edit(&c)
+	if c.Key != nil || c.MaxKeys != 0 || c.Overrides != nil {
+		return nil, errors.New("transport: Config.Key, MaxKeys and Overrides cannot differ by dependency")
+	}
+	c.MaxKeys = maxKeys
+	return &c, c.complete()
+}

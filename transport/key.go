@@ -1,0 +1,59 @@
+package transport
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// HostKey is the default [Config.Key]: the request's host in lower case, with its port, as in
+// "api.example.com:443".
+func HostKey(req *http.Request) string {
+	host, port := splitHost(req.URL)
+	return host + port
+}
+
+// CredentialKey is a [Config.Key] that makes each credential a dependency of its own. It is
+// [HostKey], a space, and a short hash of the Authorization or API key header, so the credential
+// itself reaches no error, log or label.
+func CredentialKey(req *http.Request) string {
+	credential := credentialOf(req)
+	if credential == "" {
+		return HostKey(req)
+	}
+	hash := sha256.Sum256([]byte(credential))
+	return HostKey(req) + " " + hex.EncodeToString(hash[:8])
+}
+
+// splitHost returns the two halves of a host key. Leaving the caller to join them lets the
+// compiler do so on the stack.
+func splitHost(u *url.URL) (host, port string) {
+	host = strings.ToLower(u.Host)
+	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
+		host, port = host[:i], host[i:]
+	}
+	host = strings.TrimSuffix(host, ".")
+	switch {
+	case len(port) > 1:
+		return host, port
+	case u.Scheme == "https":
+		return host, ":443"
+	default:
+		return host, ":80"
+	}
+}
+
+// credentialHeaders are in canonical form.
+var credentialHeaders = []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "X-Shopify-Access-Token"}
+
+// credentialOf returns the secret that says whose quota req spends, or "" if it is anonymous.
+func credentialOf(req *http.Request) (credential string) {
+	for _, name := range credentialHeaders {
+		for _, value := range req.Header[name] {
+			credential += value // allocates only in the rare request that has two
+		}
+	}
+	return credential
+}

@@ -1,0 +1,72 @@
+package transport
+
+import (
+	"time"
+
+	"github.com/weir/weir/adaptive"
+)
+
+func (d *dependency) newLimiter() *adaptive.Limiter {
+	cfg := d.cfg.Limiter
+	if d.log != nil || d.cfg.OnLimitChange != nil {
+		cfg.OnChange = d.limitChanged
+	}
+	return validated(adaptive.New(cfg))
+}
+
+func (d *dependency) limitChanged(change adaptive.Change) {
+	d.log.limitChanged(change)
+	if hook := d.cfg.Limiter.OnChange; hook != nil {
+		hook(change)
+	}
+	if hook := d.cfg.OnLimitChange; hook != nil {
+		hook(d.key, change)
+	}
+}
+
+func (c *call) acquireLimiter() (err error) {
+	switch l := c.dep.limiter; c.mode {
+	case Protect:
+		c.permit, err = l.Acquire(c.ctx)
+	case Batch:
+		c.permit, err = l.Wait(c.ctx)
+	default:
+		c.permit, err = l.TryAcquire()
+	}
+	return err
+}
+
+// tellLimiter reports an attempt at its headers, which is where its latency ends.
+func (c *call) tellLimiter(a *attempt) {
+	c.outcome = verdicts[a.Verdict].limiter
+	if c.isQuotaRefusal(a) {
+		c.outcome = adaptive.Ignored // a quota is a rate, which the pacer keeps to
+	}
+	if c.permit != nil {
+		c.permit.Report(c.outcome)
+	}
+}
+
+func (c *call) releaseLimiter() {
+	if permit := c.permit; permit != nil {
+		c.permit = nil
+		permit.Release(c.outcome)
+	}
+}
+
+// The least time on the wire after which a passed deadline counts against the dependency.
+const (
+	fairBaselines = 2                      // times its usual latency
+	fairFloor     = 10 * time.Millisecond  // below this, a pause of our own process explains it
+	fairUnknown   = 100 * time.Millisecond // while its usual latency is not known
+)
+
+// hadFairChance reports whether a healthy dependency would have answered in the given time.
+func (d *dependency) hadFairChance(onWire time.Duration) bool {
+	if d.limiter != nil {
+		if baseline := d.limiter.Stats().Baseline; baseline > 0 {
+			return onWire >= max(fairBaselines*baseline, fairFloor)
+		}
+	}
+	return onWire >= fairUnknown
+}

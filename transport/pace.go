@@ -1,0 +1,230 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"hash/maphash"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/hint"
+	"github.com/weir/weir/internal/keymap"
+	"github.com/weir/weir/ratelimit"
+)
+
+// pacers holds a dependency's pacers. Quotas belong to credentials, so each has its own, and one
+// tenant's pause cannot stall the rest.
+type pacers struct {
+	cfg          *Config
+	anonymous    *pacer // also for credentials that the map has no room for
+	byCredential *keymap.Map[*pacer]
+	pauses       atomic.Uint64
+}
+
+type pacer struct {
+	*ratelimit.Pacer
+	counted atomic.Uint64 // how many of its pauses are in pacers.pauses, which outlives it
+}
+
+func newPacers(cfg *Config) *pacers {
+	p := &pacers{cfg: cfg, byCredential: keymap.New(cfg.MaxKeys, (*pacer).Idle)}
+	p.anonymous = p.newPacer("")
+	return p
+}
+
+func (p *pacers) newPacer(string) *pacer {
+	return &pacer{Pacer: validated(ratelimit.NewPacer(p.cfg.Pace))}
+}
+
+// credentialSeed is secret to the process, so nobody can choose a credential that shares a pacer.
+var credentialSeed = maphash.MakeSeed()
+
+// pin returns the pacer of req's credential, or nil if the anonymous one applies.
+func (p *pacers) pin(req *http.Request) *keymap.Entry[*pacer] {
+	var credential string
+	if p.cfg.Credential != nil {
+		credential = p.cfg.Credential(req)
+	} else {
+		credential = credentialOf(req)
+	}
+	if credential == "" {
+		return nil
+	}
+	var hash [8]byte
+	binary.LittleEndian.PutUint64(hash[:], maphash.String(credentialSeed, credential))
+	return p.byCredential.PinOrCreate(string(hash[:]), p.newPacer)
+}
+
+func (c *call) pacer() *pacer {
+	if c.pacerEntry != nil {
+		return c.pacerEntry.Value
+	}
+	return c.dep.pacers.anonymous
+}
+
+func (c *call) takeTurn() (err error) {
+	if c.pacerEntry == nil {
+		c.pacerEntry = c.dep.pacers.pin(c.req)
+	}
+	need := ratelimit.Call{Cost: c.cost()}
+	switch c.priority {
+	case adaptive.High:
+		need.Priority = ratelimit.High
+	case adaptive.Low:
+		need.Priority = ratelimit.Low
+	}
+	switch p := c.pacer(); c.mode {
+	case Protect:
+		c.turn, err = p.Acquire(c.ctx, need)
+	case Batch:
+		c.turn, err = p.Wait(c.ctx, need)
+	default:
+		c.turn, err = p.TryAcquire(need)
+	}
+	return err
+}
+
+func (c *call) cost() int {
+	if c.opts.cost == nil && c.dep.cfg.Cost != nil {
+		return c.dep.cfg.Cost(c.req)
+	}
+	return valueOr(c.opts.cost, 0)
+}
+
+// isQuotaRefusal reports whether the attempt is the pacer's business and not the limiter's.
+func (c *call) isQuotaRefusal(a *attempt) bool {
+	return a.Verdict == Throttled && a.hint.Wait > 0 && c.dep.pacers != nil
+}
+
+// tellPacer passes on what the attempt says about the quota.
+func (c *call) tellPacer(a *attempt) {
+	switch {
+	case c.dep.pacers == nil:
+	case c.isQuotaRefusal(a):
+		a.turn.Refused(a.hint.Wait)
+		c.notePause()
+	case a.neverSent:
+		a.turn.Cancel()
+	case a.Verdict == Success || a.Verdict == Declined:
+		if a.Response == nil {
+			return
+		}
+		if q, ok := c.tightestQuota(a.Response.Header); ok {
+			a.turn.Remaining(int(min(q.Remaining, 1<<31-1)), q.Reset)
+		}
+	}
+}
+
+// tightestQuota returns the reported limit that has room for the fewest calls like this one.
+func (c *call) tightestQuota(h http.Header) (tightest hint.Quota, found bool) {
+	var buf [4]hint.Quota
+	quotas := hint.AppendQuotas(buf[:0], h)
+	if c.dep.cfg.PaceByProviderHeaders {
+		quotas = hint.AppendProviderQuotas(quotas, h, time.Now())
+	}
+	for _, q := range quotas {
+		switch q.Unit {
+		case hint.OtherUnit:
+			continue
+		case hint.Tokens:
+			q.Remaining /= int64(max(c.cost(), 1))
+		}
+		if !found || q.Remaining < tightest.Remaining || q.Remaining == tightest.Remaining && q.Reset > tightest.Reset {
+			tightest, found = q, true
+		}
+	}
+	return tightest, found
+}
+
+// notePause counts and logs a pause, if the latest refusal began one.
+func (c *call) notePause() {
+	p := c.pacer()
+	counted := p.counted.Load()
+	s := p.Stats()
+	if s.PausedUntil.IsZero() {
+		return
+	}
+	wait := time.Until(s.PausedUntil)
+	c.dep.keepFor(wait)
+	if s.Pauses > counted && p.counted.CompareAndSwap(counted, s.Pauses) {
+		c.dep.pacers.pauses.Add(s.Pauses - counted)
+		c.dep.log.paused(c.ctx, wait, s.Rate)
+	}
+}
+
+// payRateLimit spends one unit of Config.RateLimit. A call that has to wait for it first lets go
+// of its place in the limiter, and starts over once it has paid.
+func (c *call) payRateLimit(paid *bool) error {
+	limiter, start := c.dep.cfg.RateLimit, clock.Now()
+	result, err := limiter.TryAcquire(c.ctx, c.dep.key, 1)
+	if *paid = err == nil && result.Allowed; *paid && (result.Delay == 0 || c.mode == Observe) {
+		if c.permit != nil {
+			c.permit.Exclude(time.Since(start)) // a trip to Redis is not the dependency's latency
+		}
+		return nil
+	}
+	c.endAttempt()
+	switch wait := max(result.RetryAfter, result.Delay); {
+	case err != nil:
+		return err
+	case c.mode == FailFast, c.mode == Observe, c.mode == Protect && wait > c.patience():
+		return &ratelimit.PacedError{RetryAfter: wait}
+	case *paid:
+		return cmp.Or(c.sleep(result.Delay), errStartOver)
+	}
+
+	ctx := c.ctx
+	if c.mode == Protect {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.patience())
+		defer cancel()
+	}
+	switch waited, err := limiter.Wait(ctx, c.dep.key, 1); {
+	case err == nil:
+		*paid = true
+		return errStartOver
+	case errors.Is(err, ratelimit.ErrLimited), ctx.Err() != nil && c.ctx.Err() == nil:
+		return &ratelimit.PacedError{RetryAfter: max(waited.RetryAfter, result.RetryAfter)}
+	default:
+		return err
+	}
+}
+
+// patience is how long a call waits for quota. Like the pacer, it leaves half its time for the call.
+func (c *call) patience() time.Duration {
+	return min(cmp.Or(c.dep.cfg.Pace.MaxWait, defaultMaxWait), c.timeLeft()/2)
+}
+
+// PaceStats sums up a dependency's pacers, of which each credential has one.
+type PaceStats struct {
+	Rate        float64   // calls a second, over the credentials that are paced; 0 if none is
+	PausedUntil time.Time // when the last of the pauses ends; zero if there is none
+	Waiting     int       // callers in line now
+	Pauses      uint64    // pauses ever begun by the server's refusals
+}
+
+func (p *pacers) stats() PaceStats {
+	total := PaceStats{Pauses: p.pauses.Load()}
+	add := func(s ratelimit.PacerStats) {
+		total.Rate += s.Rate
+		total.Waiting += s.Waiting
+		if s.PausedUntil.After(total.PausedUntil) {
+			total.PausedUntil = s.PausedUntil
+		}
+	}
+	credentials := 0
+	for _, pacer := range p.byCredential.All() {
+		add(pacer.Stats())
+		credentials++
+	}
+	// An unused pacer would add a known quota that nobody has.
+	if credentials == 0 || !p.anonymous.Idle() {
+		add(p.anonymous.Stats())
+	}
+	return total
+}

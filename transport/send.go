@@ -1,0 +1,179 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/hint"
+	"github.com/weir/weir/ratelimit"
+	"github.com/weir/weir/retrybudget"
+)
+
+// An attempt is what the stages need to know about one trip, beyond what hooks are told.
+type attempt struct {
+	Attempt
+	hint      hint.Hint
+	turn      ratelimit.Turn
+	neverSent bool // proven, not guessed
+}
+
+// send hands req to the base transport, and makes what comes back the call's latest outcome.
+func (c *call) send(req *http.Request, a *attempt) {
+	c.discard()
+	c.upload = nil
+	c.token = retrybudget.Permit{} // spent, like the turn
+	a.turn, c.turn = c.turn, ratelimit.Turn{}
+
+	ctx := c.ctx
+	timeout := c.attemptTimeout()
+	if timeout > 0 || c.idleTimeout() > 0 {
+		ctx, c.cancel = context.WithCancelCause(ctx)
+	}
+	var conn *connTrace
+	if !isSafeMethod(req.Method) {
+		conn = new(connTrace)
+		ctx = conn.attach(ctx)
+	}
+	if watch := needsWatching(req); watch || c.cancel != nil || conn != nil {
+		if req = req.WithContext(ctx); watch {
+			c.upload = &upload{ReadCloser: req.Body, length: req.ContentLength, permit: c.permit}
+			req.Body = c.upload
+		}
+	}
+
+	c.attempts++
+	a.Dependency, a.Request, a.Number = c.dep.key, c.req, c.attempts
+	start := clock.Now()
+	c.resp, c.err = c.roundTrip(req, timeout)
+	a.Response, a.Err, a.Latency = c.resp, c.err, time.Since(start)
+
+	a.neverSent = c.err != nil && (conn.neverConnected() || errors.Is(c.err, ErrNotSent))
+	c.reached = c.reached || !a.neverSent
+}
+
+// roundTrip returns exactly one of a complete response and an error, whatever the base does.
+func (c *call) roundTrip(req *http.Request, timeout time.Duration) (*http.Response, error) {
+	var timer *time.Timer
+	if timeout > 0 {
+		cancel := c.cancel
+		timer = time.AfterFunc(timeout, func() { cancel(ErrAttemptTimeout) })
+	}
+	resp, err := c.base.RoundTrip(req)
+	if timer != nil && !timer.Stop() && c.ctx.Err() == nil {
+		err = ErrAttemptTimeout // even with a response, whose body the timer has broken
+	}
+	switch {
+	case err != nil:
+		if resp != nil && resp.Body != nil {
+			_ = resp.Body.Close()
+		}
+		return nil, err
+	case resp == nil:
+		return nil, errNoResponse
+	case resp.Request == req && req != c.req:
+		resp.Request = c.req // the copy's context ends with the attempt
+	}
+	return c.completed(resp), nil
+}
+
+func (c *call) attemptTimeout() time.Duration {
+	if c.mode == Observe {
+		return 0
+	}
+	return valueOr(c.opts.attemptTimeout, c.dep.cfg.AttemptTimeout)
+}
+
+func (c *call) idleTimeout() time.Duration {
+	if c.mode == Observe {
+		return 0
+	}
+	return c.dep.cfg.StreamIdleTimeout
+}
+
+// connTrace proves that a request was never sent. A dial error does not: net/http may have sent it
+// on another connection first, and be trying again by itself.
+type connTrace struct {
+	hooks      httptrace.ClientTrace
+	asked, got atomic.Bool
+}
+
+func (t *connTrace) attach(ctx context.Context) context.Context {
+	t.hooks.GetConn = func(string) { t.asked.Store(true) }
+	t.hooks.GotConn = func(httptrace.GotConnInfo) { t.got.Store(true) }
+	return httptrace.WithClientTrace(ctx, &t.hooks)
+}
+
+// neverConnected is false for a base transport that fires neither hook, since nothing is known.
+func (t *connTrace) neverConnected() bool {
+	return t != nil && t.asked.Load() && !t.got.Load()
+}
+
+// needsWatching reports whether reading req's body can block or fail. One in memory is left as it
+// is, because net/http recognises those and sends them with the headers.
+func needsWatching(req *http.Request) bool {
+	if !hasBody(req) {
+		return false
+	}
+	_, copies := req.Body.(io.WriterTo)
+	return !copies || req.GetBody == nil
+}
+
+// An upload is a request body whose delays and failures are the caller's, not the dependency's.
+// The base transport reads it on a goroutine of its own, perhaps after RoundTrip has returned.
+type upload struct {
+	io.ReadCloser
+	length int64 // as declared; not positive if unknown
+	read   int64
+	permit *adaptive.Permit
+
+	reading atomic.Bool
+	stalled atomic.Int64 // nanoseconds spent in Read
+	broken  atomic.Bool
+	closed  atomic.Bool
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.reading.Store(true)
+	start := clock.Now()
+	n, err := u.ReadCloser.Read(p)
+	took := time.Since(start)
+	u.stalled.Add(int64(took))
+	u.reading.Store(false)
+	if u.permit != nil {
+		u.permit.Exclude(took)
+	}
+
+	u.read += int64(n)
+	wrongLength := u.length > 0 && (u.read > u.length || err == io.EOF && u.read < u.length)
+	if wrongLength || err != nil && err != io.EOF && !u.closed.Load() {
+		u.broken.Store(true)
+	}
+	return n, err
+}
+
+// Close is how the base transport interrupts a Read, so an error after it is not the caller's.
+func (u *upload) Close() error {
+	u.closed.Store(true)
+	return u.ReadCloser.Close()
+}
+
+func (u *upload) failed() bool { return u != nil && u.broken.Load() }
+
+// dependencyTime returns how much of an attempt's time was not spent waiting for the caller.
+func (u *upload) dependencyTime(total time.Duration) time.Duration {
+	switch {
+	case u == nil:
+		return total
+	case u.reading.Load():
+		return 0
+	default:
+		return total - time.Duration(u.stalled.Load())
+	}
+}

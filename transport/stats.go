@@ -1,0 +1,98 @@
+package transport
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/breaker"
+	"github.com/weir/weir/bulkhead"
+	"github.com/weir/weir/retrybudget"
+)
+
+// Stats is a snapshot of one dependency. Its counters are cumulative, and start again from zero if
+// the dependency is evicted and comes back. Its maps have every key, even those that count 0.
+//
+// In [Observe] mode, Retries and Refused count what would have happened.
+type Stats struct {
+	Dependency string // its key
+	Mode       Mode
+	Disabled   Stage // the stages that are off, whose Stats below are zero
+
+	Calls        uint64             // requests from callers
+	Attempts     map[Verdict]uint64 // trips to the dependency, by their verdict at the headers
+	BrokenBodies uint64             // successes whose body then broke off or reported overload
+	Retries      uint64             // attempts beyond a call's first
+	Withheld     map[Reason]uint64  // retries that a verdict called for and that were not made
+	Refused      map[Stage]uint64   // attempts turned away locally, first ones and retries alike
+	Fallbacks    uint64             // calls that Config.Fallback answered
+
+	Bulkhead bulkhead.Stats
+	Budget   retrybudget.Stats
+	Breaker  breaker.Stats
+	Pace     PaceStats
+	Limiter  adaptive.Stats
+}
+
+// Stats returns a snapshot of each dependency, in order of key.
+func (t *Transport) Stats() []Stats {
+	var all []Stats
+	for _, d := range t.dependencies.All() {
+		all = append(all, d.stats())
+	}
+	for _, d := range t.overflow.All() {
+		all = append(all, d.stats())
+	}
+	slices.SortFunc(all, func(a, b Stats) int { return strings.Compare(a.Dependency, b.Dependency) })
+	// A key that is evicted and comes back during the walk can be met twice.
+	return slices.CompactFunc(all, func(a, b Stats) bool { return a.Dependency == b.Dependency })
+}
+
+type counts struct {
+	calls, retries, brokenBodies, fallbacks atomic.Uint64
+
+	attempts [numVerdicts]atomic.Uint64
+	withheld [len(reasons)]atomic.Uint64
+	refused  [len(stageNames)]atomic.Uint64
+}
+
+func (d *dependency) stats() Stats {
+	n := &d.counts
+	s := Stats{
+		Dependency:   d.key,
+		Mode:         d.cfg.Mode,
+		Disabled:     d.cfg.Disable,
+		Calls:        n.calls.Load(),
+		Attempts:     byName(n.attempts[:], func(i int) Verdict { return Verdict(i) }),
+		BrokenBodies: n.brokenBodies.Load(),
+		Retries:      n.retries.Load(),
+		Withheld:     byName(n.withheld[:], func(i int) Reason { return reasons[i] }),
+		Refused:      byName(n.refused[:], func(i int) Stage { return 1 << i }),
+		Fallbacks:    n.fallbacks.Load(),
+	}
+	if d.bulkhead != nil {
+		s.Bulkhead = d.bulkheadStats()
+	}
+	if d.budget != nil {
+		s.Budget = d.budget.Stats()
+	}
+	if d.breaker != nil {
+		s.Breaker = d.breaker.Stats()
+	}
+	if d.pacers != nil {
+		s.Pace = d.pacers.stats()
+	}
+	if d.limiter != nil {
+		s.Limiter = d.limiter.Stats()
+	}
+	return s
+}
+
+func byName[K comparable](counters []atomic.Uint64, name func(int) K) map[K]uint64 {
+	m := make(map[K]uint64, len(counters))
+	for i := range counters {
+		m[name(i)] = counters[i].Load()
+	}
+	return m
+}

@@ -1,0 +1,138 @@
+package transport
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/breaker"
+	"github.com/weir/weir/internal/keymap"
+)
+
+// OverflowKey names the dependency that calls share when [Config.MaxKeys] others are all in use.
+const OverflowKey = "(overflow)"
+
+// A Transport is an [http.RoundTripper] that gives each dependency a bulkhead, a retry budget, a
+// breaker, a pacer and an adaptive concurrency limit.
+//
+// It is safe for concurrent use, and learns from the calls that pass through it, so make one and
+// share it. Nothing runs while it is idle, and there is nothing to close.
+type Transport struct {
+	base      http.RoundTripper
+	cfg       *Config
+	overrides map[string]*Config
+
+	dependencies *keymap.Map[*dependency]
+	overflow     *keymap.Map[*dependency] // holds one, from when it is first needed
+}
+
+// New returns a Transport that sends through base, or an error that names the field of cfg that is
+// wrong. A nil base means a copy of [http.DefaultTransport] that keeps enough idle connections for
+// concurrent calls.
+func New(base http.RoundTripper, cfg Config) (*Transport, error) {
+	common := cfg
+	if err := common.complete(); err != nil {
+		return nil, err
+	}
+	if base == nil {
+		base = defaultBase()
+	}
+	t := &Transport{
+		base:         base,
+		cfg:          &common,
+		overrides:    make(map[string]*Config, len(cfg.Overrides)),
+		dependencies: keymap.New(common.MaxKeys, (*dependency).idle),
+		overflow:     keymap.New[*dependency](1, nil),
+	}
+	for _, key := range slices.Sorted(maps.Keys(cfg.Overrides)) {
+		var err error
+		if t.overrides[key], err = cfg.overridden(cfg.Overrides[key]); err != nil {
+			return nil, fmt.Errorf("%w (in Config.Overrides[%q])", err, key)
+		}
+	}
+	return t, nil
+}
+
+func defaultBase() http.RoundTripper {
+	standard, ok := http.DefaultTransport.(*http.Transport)
+	if !ok {
+		return http.DefaultTransport // the program has replaced it, and has its reasons
+	}
+	// With net/http's 2 idle connections a host, concurrent HTTP/1 calls mostly dial afresh.
+	base := standard.Clone()
+	base.MaxIdleConnsPerHost, base.MaxIdleConns = 1024, 4096
+	return base
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	c := &call{req: req, ctx: req.Context(), base: t.base}
+	defer c.unwind()
+
+	if req.URL == nil {
+		return nil, c.withProof(errNoURL)
+	}
+	c.opts = optionsFrom(c.ctx)
+	if err := c.opts.validate(); err != nil {
+		return nil, c.withProof(err)
+	}
+	c.join(t.pin(req, c.opts.key))
+	c.run()
+	c.fallBack()
+	return c.deliver()
+}
+
+// pin finds the dependency that req goes to, and keeps it from being evicted.
+func (t *Transport) pin(req *http.Request, key string) *keymap.Entry[*dependency] {
+	if key == "" && t.cfg.Key != nil {
+		key = t.cfg.Key(req)
+	}
+	if key == "" {
+		host, port := splitHost(req.URL)
+		key = host + port
+	}
+	if e := t.dependencies.PinOrCreate(key, t.newDependency); e != nil {
+		return e
+	}
+	return t.overflow.PinOrCreate(OverflowKey, t.newDependency)
+}
+
+func (t *Transport) newDependency(key string) *dependency {
+	hostPort, _, _ := strings.Cut(key, " ")
+	names := []string{key, hostPort}
+	if host, _, err := net.SplitHostPort(hostPort); err == nil {
+		names = append(names, host)
+	}
+	for _, name := range names {
+		if cfg, ok := t.overrides[name]; ok {
+			return newDependency(key, cfg)
+		}
+	}
+	return newDependency(key, t.cfg)
+}
+
+// Breaker returns the breaker of the dependency with the given key, to read, trip or reset. It
+// reports false if no call has gone there yet or the stage is off. A dependency whose breaker is
+// closed may be evicted, so ask each time.
+func (t *Transport) Breaker(key string) (*breaker.Breaker, bool) {
+	e := t.dependencies.Pin(key)
+	if e == nil {
+		e = t.overflow.Pin(key)
+	}
+	if e == nil {
+		return nil, false
+	}
+	defer e.Unpin()
+	return e.Value.breaker, e.Value.breaker != nil
+}
+
+// CloseIdleConnections passes the call on to the base transport, so that
+// [http.Client.CloseIdleConnections] works.
+func (t *Transport) CloseIdleConnections() {
+	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
