@@ -4,10 +4,11 @@ import "time"
 
 // Auto is the default algorithm. It has no settings.
 //
-// While the dependency is healthy the limit follows demand and holds nobody back. Once callers
-// wait and latency is clearly above its baseline, or calls are refused more than usual, it steers
-// by the Vegas estimate of the dependency's queue, to keep that at about a tenth of the limit.
-// It checks its cuts: slowness or errors that a lighter load does not cure are the new normal.
+// While the dependency is healthy the limit follows demand and holds nobody back. When callers
+// wait and latency is clearly above its baseline, or more calls are refused than usual, it tries a
+// lighter load. Trouble that this does not cure is the new normal. Trouble that it does cure marks
+// the dependency's capacity, and from then on the Vegas estimate of the dependency's queue steers
+// the limit to about a tenth above that.
 type Auto struct{}
 
 // NewController implements [Algorithm].
@@ -16,59 +17,51 @@ func (Auto) NewController(l Limits) (Controller, error) {
 		return nil, err
 	}
 	c := &auto{model: model{limits: l, limit: float64(l.Initial)}}
-	c.window.reset(c.model.cohort())
+	c.adopt(c.model)
 	return c, nil
 }
 
 // auto turns events into windows for its model, and makes the moves that cannot wait for one.
 type auto struct {
-	model   model
-	window  window
-	ramp    ramp
-	silence silence
-	view    Decision // the model's, as of the last window
+	model    model
+	view     Decision // the model's
+	window   window
+	ramp     ramp
+	lateness lateness
 }
 
 func (c *auto) Observe(now time.Time, e Event) Decision {
 	c.window.observe(now, &e)
-	c.silence.observe(now, &e)
-	if s, ok := c.window.close(now); ok {
-		s.hold = e.MeanHold
-		c.model = c.model.next(now, s)
-		c.restart()
+	c.lateness.observe(&e, c.view.AgeAfter)
+	if s, ok := c.window.close(now, e.MeanHold); ok {
+		c.adopt(c.model.next(now, s))
+	} else if c.model.schedule.due(now) {
+		c.adopt(c.model.recheck())
 	}
-	if c.model.probeDue(now) {
-		c.model = c.model.probe()
-		c.restart()
+	if e.Kind == Started && c.ramp.next.IsZero() {
+		c.ramp.next = now.Add(rampStep)
 	}
 
 	d := c.view
-	if e.Call == 1 && e.Kind == Started || c.ramp.next.IsZero() {
-		c.ramp.next = now.Add(rampStep)
-	}
-	if wanted := e.Kind == Blocked || e.Queued > 0; wanted && c.model.phase == open {
+	if wanted := e.Kind == Blocked || e.Queued > 0; wanted && c.model.phase == following {
 		switch {
-		case c.silence.stalled(now, max(e.MeanHold, d.Baseline)):
-			d.Patience = max(1, d.Baseline)
-		case c.model.troubled || c.refusing():
+		case c.lateness.alarmed():
+			d.Patience = c.model.normal.patience()
+		case c.model.wary || c.model.normal.swamped(c.window.drops):
 		case e.Kind == Blocked || e.Outcome == Answered:
-			c.model.limit = c.model.limits.clamp(c.ramp.raise(now, c.model.limit, d.Baseline))
-			c.model.reason = ReasonDemand
+			c.model.move(c.ramp.raise(now, c.model.limit, d.Baseline), ReasonDemand)
 		}
 	}
 	d.Limit, d.Reason = int(c.model.limit), c.model.reason
 	return d
 }
 
-func (c *auto) restart() {
-	c.window.reset(c.model.cohort())
-	c.view = c.model.view()
-}
-
-// refusing reports whether the open window already has far more drops than is usual.
-func (c *auto) refusing() bool {
-	t := c.window.drops
-	return t.drops > 2+t.calls*(c.model.usual.share()+0.25)
+func (c *auto) adopt(m model) {
+	if m.phase != c.model.phase {
+		c.lateness = 0
+	}
+	c.model, c.view = m, m.view()
+	c.window.reset(m.cohort())
 }
 
 const rampStep = 50 * time.Millisecond
@@ -92,24 +85,20 @@ func (r *ramp) raise(now time.Time, limit float64, baseline time.Duration) float
 	return max(limit, min(limit+1, r.ceiling))
 }
 
-// silence notices a hang long before the first timeout.
-type silence struct {
-	calls int       // started since the last answer
-	since time.Time // when the first of them started
-}
+// lateness sees a hang or a pile-up before any of its calls end. It counts calls that have passed
+// twice the usual median, less two for each answer that came sooner. At most half of healthy calls
+// are that slow, whatever their spread, so it stays near zero until most are.
+type lateness int
 
-func (s *silence) observe(now time.Time, e *Event) {
+const latenessAlarm = 8
+
+func (l *lateness) observe(e *Event, late time.Duration) {
 	switch {
-	case e.Kind == Started:
-		if s.calls++; s.calls == 1 {
-			s.since = now
-		}
-	case e.Kind == Finished && e.Outcome == Answered || e.InFlight <= 1:
-		s.calls = 0
+	case e.Kind == Aged:
+		*l = min(*l+1, 2*latenessAlarm)
+	case e.Outcome == Answered && e.Latency <= late:
+		*l = max(*l-2, 0)
 	}
 }
 
-// stalled reports whether several calls have gone unanswered for much longer than is usual.
-func (s *silence) stalled(now time.Time, usual time.Duration) bool {
-	return usual > 0 && s.calls >= minAnswers && now.Sub(s.since) > max(minPatience, usual*3/2)
-}
+func (l lateness) alarmed() bool { return l >= latenessAlarm }

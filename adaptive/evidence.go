@@ -10,6 +10,7 @@ import (
 // waiting for the slow ones. Unlike a median, it does not jump when calls come in two kinds.
 type level struct {
 	log      float64 // of seconds
+	median   float64 // log of seconds
 	variance float64 // of one call's contribution to log
 	calls    float64 // 0 if nothing is known
 }
@@ -27,17 +28,12 @@ func measure(latencies []float32) level {
 	edge := math.Log(max(resolution, float64(fast[len(fast)-1])))
 	var sum, squares float64 // of distances from the edge, at which the slower half counts
 	for _, latency := range fast {
-		if latency > resolution {
-			d := math.Log(float64(latency)) - edge
-			sum, squares = sum+d, squares+d*d
-		} else {
-			d := math.Log(resolution) - edge
-			sum, squares = sum+d, squares+d*d
-		}
+		d := math.Log(max(resolution, float64(latency))) - edge
+		sum, squares = sum+d, squares+d*d
 	}
 	// A trimmed mean's variance is the winsorised variance over the square of the share kept.
 	kept := float64(len(fast)) / n
-	return level{log: edge + sum/float64(len(fast)), variance: (squares - sum*sum/n) / (n - 1) / (kept * kept), calls: n}
+	return level{log: edge + sum/float64(len(fast)), median: edge, variance: (squares - sum*sum/n) / (n - 1) / (kept * kept), calls: n}
 }
 
 func (l level) known() bool { return l.calls > 0 }
@@ -53,7 +49,11 @@ func (l level) duration() time.Duration {
 
 // noise is the standard error of the difference between the logs of l and m.
 func (l level) noise(m level) float64 {
-	return math.Sqrt(max(l.variance, m.variance) * (1/l.calls + 1/m.calls))
+	variance := l.variance
+	if l.calls < 4*minCohort { // too few to know the spread by
+		variance = max(variance, m.variance)
+	}
+	return math.Sqrt(variance * (1/l.calls + 1/m.calls))
 }
 
 // differs reports whether l and m are further apart than chance and a few percent explain.
@@ -66,7 +66,7 @@ func (l level) merge(m level, memory float64) level {
 		return l
 	}
 	share := m.calls / calls
-	return level{l.log + share*(m.log-l.log), l.variance + share*(m.variance-l.variance), calls}
+	return level{l.log + share*(m.log-l.log), l.median + share*(m.median-l.median), l.variance + share*(m.variance-l.variance), calls}
 }
 
 // A tally counts overloaded calls among all calls.
@@ -79,6 +79,9 @@ func (t tally) above(u tally, z float64) bool {
 	p := u.share()
 	return t.share()-p > z*math.Sqrt(p*(1-p)*(1/max(1, t.calls)+1/max(1, u.calls)))
 }
+
+// farBelow reports whether t's share is a small part of u's, and not by chance.
+func (t tally) farBelow(u tally) bool { return 3*t.share() < u.share() && u.share()*t.calls >= 3 }
 
 // merge returns t and u pooled, with t counting for at most memory calls.
 func (t tally) merge(u tally, memory float64) tally {

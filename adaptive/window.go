@@ -21,6 +21,7 @@ type window struct {
 	opened  time.Time
 	calls   []member
 	running int
+	failed  int
 	later   int       // answers to calls admitted after the cohort
 	due     time.Time // no sooner can the cohort's faster half be known
 	loads   int       // sum of the in-flight counts at admission
@@ -47,8 +48,13 @@ type sample struct {
 	load    float64 // mean in-flight count at admission
 	peak    int
 	blocked bool          // someone had to wait
+	failed  bool          // hardly any call was answered, and most were dropped
 	took    time.Duration // from the first admission
 	hold    time.Duration // mean time for which a call keeps its permit
+}
+
+func (s sample) differs(t sample) bool {
+	return s.latency.known() && t.latency.known() && s.latency.differs(t.latency) || t.drops.farBelow(s.drops)
 }
 
 func (w *window) reset(size int) {
@@ -95,8 +101,11 @@ func (w *window) finish(e *Event) {
 	if m := &w.calls[i]; m.latency == running {
 		w.running--
 		m.latency = unusable
-		if e.Outcome == Answered {
+		switch e.Outcome {
+		case Answered:
 			m.latency = float32(e.Latency) * 1e-9
+		case Overloaded:
+			w.failed++
 		}
 	}
 }
@@ -104,7 +113,7 @@ func (w *window) finish(e *Event) {
 func (w *window) clock(now time.Time) float32 { return float32(now.Sub(w.opened)) * 1e-9 }
 
 // close returns the window's sample once no call still running could join the faster half.
-func (w *window) close(now time.Time) (sample, bool) {
+func (w *window) close(now time.Time, hold time.Duration) (sample, bool) {
 	if len(w.calls) < w.size {
 		return sample{}, false
 	}
@@ -136,6 +145,8 @@ func (w *window) close(now time.Time) (sample, bool) {
 		load:    float64(w.loads) / float64(len(w.calls)),
 		peak:    w.peak,
 		blocked: w.blocked,
+		failed:  w.failed > w.size/2 && len(latencies) < minAnswers,
 		took:    now.Sub(w.opened),
+		hold:    hold,
 	}, true
 }

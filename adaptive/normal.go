@@ -1,0 +1,76 @@
+package adaptive
+
+import (
+	"math"
+	"time"
+)
+
+// normal is how the dependency behaves when our load is not a problem.
+type normal struct {
+	latency level   // the baseline
+	drops   tally   // errors that have nothing to do with load
+	hold    float64 // seconds for which a call keeps its permit; at least the baseline
+}
+
+const (
+	// The queue to keep at the dependency, so that it never idles: a share of the limit, and a
+	// part of a call, which also evens out the shares of replicas.
+	queueShare = 0.08
+	queueFloor = 0.25
+
+	slowRatio = 1.15 // of the baseline, past which latency is trouble
+)
+
+// A reading is a sample judged against normal.
+type reading struct {
+	queued  float64 // calls waiting at the dependency, by Vegas: throughput × extra latency
+	wanted  float64 // how many should be
+	slow    bool    // latency is too high for chance to explain
+	refused bool    // and likewise the drops
+}
+
+func (r reading) troubled() bool { return r.slow || r.refused }
+
+// excess is how far the limit is above the right one, or below if negative.
+func (r reading) excess() float64 { return r.queued - r.wanted }
+
+func (n normal) read(s sample) reading {
+	r := reading{wanted: queueShare*s.load + queueFloor, refused: s.drops.above(n.drops, 2)}
+	if !s.latency.known() || !n.latency.known() {
+		return r
+	}
+	base, noise := n.latency.seconds(), n.latency.noise(s.latency)
+	extra := s.latency.seconds() - base
+	throughput := s.load / (n.hold + max(0, extra))
+	// A queue adds the same delay to every call, so it should be judged against the mean hold;
+	// contention multiplies each call's time, so against the baseline. This lies between.
+	tolerated := max(queueShare*math.Sqrt(base*n.hold), noise*base)
+	r.queued, r.wanted = throughput*extra, throughput*tolerated+queueFloor
+	r.slow = s.latency.log-2*noise > n.latency.log+math.Log(slowRatio) && r.queued > r.wanted
+	return r
+}
+
+// beatenBy reports whether s is so much better than normal that normal must have included our own load.
+func (n normal) beatenBy(s sample) bool {
+	faster := s.latency.known() && n.latency.log-s.latency.log > max(0.1, 1.5*n.latency.noise(s.latency))
+	return faster || s.drops.farBelow(n.drops)
+}
+
+// swamped reports whether t has so many drops that there is no need to wait for its window.
+func (n normal) swamped(t tally) bool { return t.drops > 2+t.calls*(n.drops.share()+0.25) }
+
+// blend moves the baseline towards l, as an average over about memory calls.
+func (n *normal) blend(l level, memory float64) { n.rebase(n.latency.merge(l, memory)) }
+
+func (n *normal) rebase(l level) {
+	if !l.known() {
+		return
+	}
+	if n.latency.known() {
+		n.hold += l.seconds() - n.latency.seconds()
+	}
+	n.latency, n.hold = l, max(n.hold, l.seconds())
+}
+
+// patience is how long a caller should wait under overload: about one call's time.
+func (n normal) patience() time.Duration { return max(1, time.Duration(n.hold*1e9)) }
