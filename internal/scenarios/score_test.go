@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weir/weir/ingress"
+	"github.com/weir/weir/transport"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -49,7 +51,7 @@ func TestScores(t *testing.T) {
 				fmt.Printf("%+v\n", c)
 			}
 		}
-		if missed := Report(t, os.Stdout, name, cases, clientFor(t, name), *seed, *seeds); missed > 0 {
+		if missed := Report(t, os.Stdout, name, cases, clientFor(name), *seed, *seeds); missed > 0 {
 			t.Errorf("%s: %d targets missed", name, missed)
 		}
 	}
@@ -60,9 +62,25 @@ func TestScores(t *testing.T) {
 
 func unprotected(base http.RoundTripper) http.RoundTripper { return base }
 
-func clientFor(t *testing.T, suite string) weirtest.Client {
-	if !*bare {
-		t.Fatal("only -bare can be scored: ", suite)
+func clientFor(suite string) weirtest.Client {
+	switch {
+	case *bare:
+		return unprotected
+	case suite == "inbound":
+		return weirtest.Middleware(func(next http.Handler) http.Handler {
+			return must(ingress.New(ingress.Config{})).Guard(next)
+		})
 	}
-	return unprotected
+	return outbound(transport.Config{})
+}
+
+func outbound(cfg transport.Config) weirtest.Client {
+	return func(base http.RoundTripper) http.RoundTripper { return must(transport.New(base, cfg)) }
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
 }
