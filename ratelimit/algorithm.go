@@ -18,15 +18,18 @@ type engine struct {
 	store   store
 	policy  Policy
 	limit   int
-	delays  bool
 	spacing func(n int) time.Duration // see line.Lines.Spacing
+	drain   func(n int) time.Duration // the time that n units take to leave a delaying bucket; else nil
 }
+
+// A decision is the part of a Result that varies, and is cheaper to pass around.
+type decision = gcra.Decision
 
 // A rule is an algorithm's arithmetic on one key's state S, whose zero value is a rested key.
 type rule[S any] interface {
 	// take spends cost units if s has them. The cost is from 0, which only looks, to the limit.
 	// The time counts from the Unix epoch and never goes back.
-	take(s *S, now time.Duration, cost int) Result
+	take(s *S, now time.Duration, cost int) decision
 	// clone returns a state that shares no memory with s.
 	clone(s S) S
 }

@@ -34,25 +34,24 @@ type LeakyBucket struct {
 }
 
 func (a TokenBucket) build(maxKeys int) (engine, error) {
-	b := bucket{}
-	return b.build("TokenBucket", a.Rate, a.Per, "Burst", cmp.Or(a.Burst, a.Rate), 0, maxKeys)
+	return new(bucket).build("TokenBucket", a.Rate, a.Per, "Burst", cmp.Or(a.Burst, a.Rate), 0, maxKeys)
 }
 
 func (a GCRA) build(maxKeys int) (engine, error) {
-	b := bucket{}
-	return b.build("GCRA", a.Rate, a.Per, "MaxBurst", a.MaxBurst, 1, maxKeys)
+	return new(bucket).build("GCRA", a.Rate, a.Per, "MaxBurst", a.MaxBurst, 1, maxKeys)
 }
 
 func (a LeakyBucket) build(maxKeys int) (engine, error) {
-	b := bucket{delays: !a.NoDelay}
-	return b.build("LeakyBucket", a.Rate, a.Per, "Burst", a.Burst, 1, maxKeys)
+	b := new(bucket)
+	e, err := b.build("LeakyBucket", a.Rate, a.Per, "Burst", a.Burst, 1, maxKeys)
+	if !a.NoDelay {
+		e.drain = func(n int) time.Duration { return b.rate.Span(int64(n)).Ceil() }
+	}
+	return e, err
 }
 
 // bucket is the rule of all three, which differ only in how they state the capacity.
-type bucket struct {
-	rate   gcra.Rate
-	delays bool
-}
+type bucket struct{ rate gcra.Rate }
 
 // build gives the bucket a capacity of burst + extra. The names are for errors.
 func (b *bucket) build(name string, rate int, per time.Duration, burstName string, burst, extra, maxKeys int) (engine, error) {
@@ -70,26 +69,12 @@ func (b *bucket) build(name string, rate int, per time.Duration, burstName strin
 		store:   newTable[gcra.State](b, maxKeys),
 		policy:  Policy{rate, per},
 		limit:   burst + extra,
-		delays:  b.delays,
 		spacing: func(n int) time.Duration { return b.rate.Span(int64(n)).Whole },
 	}, nil
 }
 
-func (b *bucket) take(s *gcra.State, now time.Duration, cost int) Result {
-	d := b.rate.Take(s, now, int64(cost))
-	var delay time.Duration
-	if b.delays && d.Allowed && cost > 0 {
-		delay = d.Backlog
-	}
-	return Result{
-		Allowed:     d.Allowed,
-		Limit:       int(b.rate.Burst()),
-		Remaining:   int(d.Remaining),
-		RetryAfter:  d.RetryAfter,
-		RefillAfter: d.RefillAfter,
-		ResetAfter:  d.ResetAfter,
-		Delay:       delay,
-	}
+func (b *bucket) take(s *gcra.State, now time.Duration, cost int) decision {
+	return b.rate.Take(s, now, int64(cost))
 }
 
 func (*bucket) clone(s gcra.State) gcra.State { return s }

@@ -75,7 +75,7 @@ func (l *Local) TryAcquire(_ context.Context, key string, cost int) (Result, err
 		l.exempt.Add(1)
 		return l.unlimited(), nil
 	}
-	return l.store.take(key, l.now(), cost, true), nil
+	return l.result(l.store.take(key, l.now(), cost, true), cost), nil
 }
 
 // Wait implements [Limiter]. A caller that gives up spends nothing, unless a [LeakyBucket] had
@@ -86,12 +86,12 @@ func (l *Local) Wait(ctx context.Context, key string, cost int) (Result, error) 
 	}
 	var r Result
 	least, err := l.lines.Wait(ctx, key, cost, func() (line.Answer, error) {
-		if l.delays {
+		if l.drain != nil {
 			if backlog := l.look(key).ResetAfter; line.TooLate(ctx, backlog) {
 				return line.Answer{RetryAfter: backlog}, nil
 			}
 		}
-		r = l.store.take(key, l.now(), cost, false)
+		r = l.result(l.store.take(key, l.now(), cost, false), cost)
 		return line.Answer{Allowed: r.Allowed, Remaining: r.Remaining, RetryAfter: r.RetryAfter}, nil
 	})
 	if err == nil {
@@ -131,8 +131,19 @@ func (l *Local) Stats() Stats {
 	return s
 }
 
+func (l *Local) result(d decision, cost int) Result {
+	var delay time.Duration
+	if l.drain != nil && d.Allowed() && cost > 0 {
+		delay = d.ResetAfter - l.drain(cost) // until all that came before it have left
+	}
+	return Result{
+		Allowed: d.Allowed(), Limit: l.limit, Remaining: int(d.Remaining),
+		RetryAfter: d.RetryAfter, RefillAfter: d.RefillAfter, ResetAfter: d.ResetAfter, Delay: delay,
+	}
+}
+
 func (l *Local) now() time.Duration       { return l.startUnix + time.Since(l.start) }
-func (l *Local) look(key string) Result   { return l.store.take(key, l.now(), 0, false) }
+func (l *Local) look(key string) Result   { return l.result(l.store.take(key, l.now(), 0, false), 0) }
 func (l *Local) isExempt(key string) bool { return len(l.allowlist) > 0 && l.allowlist[key] }
 func (l *Local) unlimited() Result        { return Result{Allowed: true, Limit: l.limit, Remaining: l.limit} }
 

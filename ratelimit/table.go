@@ -11,13 +11,12 @@ import (
 const (
 	maxShards    = 64
 	keysPerShard = 1024 // at least, so that every shard of a full table has keys to choose from
-	sample       = 16   // keys examined to make room for one, so that a miss costs the same at any size
 )
 
 // A store is a table of any state.
 type store interface {
 	// take decides a request, or only looks if its cost is 0. A refusal counts only if it is final.
-	take(key string, now time.Duration, cost int, final bool) Result
+	take(key string, now time.Duration, cost int, final bool) decision
 	stats() Stats
 }
 
@@ -30,7 +29,7 @@ type table[S any] struct {
 	seed    maphash.Seed
 	maxKeys int64
 	shards  []shard[S]
-	solo    shard[S] // the empty key, in its common state: a single limit needs no hash or map
+	solo    shard[S] // its common state is the empty key's: a single limit needs no hash or map
 	keys    atomic.Int64
 }
 
@@ -40,9 +39,8 @@ type shard[S any] struct {
 
 	allowed, denied, overflow uint64
 
-	common  S // the allowance of all the keys for which there is no room
-	scratch S // the state being decided on; a local variable would escape to the heap
-	states  map[uint64]S
+	common S // the allowance of all the keys for which there is no room
+	slots  slots[S]
 
 	_ [64]byte // keeps the next shard's lock off this one's cache line
 }
@@ -52,75 +50,55 @@ func newTable[S any](r rule[S], maxKeys int) *table[S] {
 	return &table[S]{rule: r, seed: maphash.MakeSeed(), maxKeys: int64(maxKeys), shards: make([]shard[S], n)}
 }
 
-func (t *table[S]) take(key string, now time.Duration, cost int, final bool) (r Result) {
+func (t *table[S]) take(key string, now time.Duration, cost int, final bool) (d decision) {
 	sh, hash := &t.solo, uint64(0)
 	if key != "" {
-		hash = maphash.String(t.seed, key)
+		hash = max(maphash.String(t.seed, key), 1) // 0 marks a free slot
 		i, _ := bits.Mul64(hash, uint64(len(t.shards)))
 		sh = &t.shards[i]
 	}
 	sh.mu.Lock()
 	sh.now = max(sh.now, now)
 	if key == "" {
-		r = t.rule.take(&sh.common, sh.now, cost)
+		d = t.rule.take(&sh.common, sh.now, cost)
 	} else {
-		r = t.takeKeyed(sh, hash, cost)
+		d = t.takeKeyed(sh, hash, cost)
 	}
-	if r.Allowed && cost > 0 {
+	if d.Allowed() && cost > 0 {
 		sh.allowed++
 	} else if final {
 		sh.denied++
 	}
 	sh.mu.Unlock()
-	return r
+	return d
 }
 
-func (t *table[S]) takeKeyed(sh *shard[S], hash uint64, cost int) Result {
-	state, known := sh.states[hash]
-	if !known {
-		// A new key may have been spending the common allowance until now, so it starts from
-		// there. It needs room only to record what it spends.
-		r := t.rule.take(&sh.common, sh.now, 0)
-		if cost == 0 {
-			return r
+func (t *table[S]) takeKeyed(sh *shard[S], hash uint64, cost int) decision {
+	state := sh.slots.find(hash)
+	if state == nil {
+		state = &sh.common
+		if cost > 0 {
+			// A key needs room only to record what it spends. It may have been spending the common
+			// allowance until now, so it starts from there.
+			if int64(cost) <= t.rule.take(state, sh.now, 0).Remaining && t.makeRoom(sh, hash) {
+				state = sh.slots.add(hash, t.rule.clone(*state))
+			} else {
+				sh.overflow++
+			}
 		}
-		if cost > r.Remaining || !t.makeRoom(sh) {
-			sh.overflow++
-			return t.rule.take(&sh.common, sh.now, cost)
-		}
-		state = t.rule.clone(sh.common)
 	}
-	sh.scratch = state
-	r := t.rule.take(&sh.scratch, sh.now, cost)
-	if r.Allowed && cost > 0 {
-		sh.states[hash] = sh.scratch
-	}
-	return r
+	return t.rule.take(state, sh.now, cost)
 }
 
-// makeRoom finds a place for one more key in sh. It drops only keys that are fully rested, about
+// makeRoom finds a place for one more key in sh. It drops only a key that is fully rested, about
 // which there is nothing to remember.
-func (t *table[S]) makeRoom(sh *shard[S]) bool {
+func (t *table[S]) makeRoom(sh *shard[S], hash uint64) bool {
 	for n := t.keys.Load(); n < t.maxKeys; n = t.keys.Load() {
 		if t.keys.CompareAndSwap(n, n+1) {
-			if sh.states == nil {
-				sh.states = make(map[uint64]S)
-			}
 			return true
 		}
 	}
-	seen := 0
-	for hash, state := range sh.states { // from a random place
-		sh.scratch = state
-		if r := t.rule.take(&sh.scratch, sh.now, 0); r.Remaining == r.Limit {
-			delete(sh.states, hash)
-			return true
-		}
-		if seen++; seen == sample {
-			break
-		}
-	}
-	return false
+	return sh.slots.dropNear(hash, func(s *S) bool { return t.rule.take(s, sh.now, 0).ResetAfter == 0 })
 }
 
 func (t *table[S]) stats() Stats {

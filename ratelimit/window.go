@@ -73,41 +73,39 @@ func (c *counts) roll(now, per time.Duration) time.Duration {
 
 type fixedWindow FixedWindow
 
-func (w fixedWindow) take(c *counts, now time.Duration, cost int) Result {
+func (w fixedWindow) take(c *counts, now time.Duration, cost int) (d decision) {
 	left := c.roll(now, w.Per)
-	r := Result{Allowed: cost <= w.Rate-c.current, Limit: w.Rate}
-	if r.Allowed {
+	if cost <= w.Rate-c.current {
 		c.current += cost
 	} else {
-		r.RetryAfter = left
+		d.RetryAfter = left
 	}
-	r.Remaining = w.Rate - c.current
+	d.Remaining = int64(w.Rate - c.current)
 	if c.current > 0 {
-		r.RefillAfter, r.ResetAfter = left, left
+		d.RefillAfter, d.ResetAfter = left, left
 	}
-	return r
+	return d
 }
 
 func (fixedWindow) clone(c counts) counts { return c }
 
 type slidingCounter SlidingCounter
 
-func (w slidingCounter) take(c *counts, now time.Duration, cost int) Result {
+func (w slidingCounter) take(c *counts, now time.Duration, cost int) (d decision) {
 	left := c.roll(now, w.Per)
 	carried, _ := mulDiv(int64(c.previous), int64(left), int64(w.Per))
 	used := c.current + int(carried)
-	r := Result{Allowed: cost <= w.Rate-used, Limit: w.Rate}
-	if r.Allowed {
+	if cost <= w.Rate-used {
 		c.current += cost
 		used += cost
 	} else {
-		r.RetryAfter = w.until(c, left, w.Rate-cost)
+		d.RetryAfter = w.until(c, left, w.Rate-cost)
 	}
-	r.Remaining = w.Rate - used
+	d.Remaining = int64(w.Rate - used)
 	if used > 0 {
-		r.RefillAfter, r.ResetAfter = w.until(c, left, used-1), w.until(c, left, 0)
+		d.RefillAfter, d.ResetAfter = w.until(c, left, used-1), w.until(c, left, 0)
 	}
-	return r
+	return d
 }
 
 // until returns the time it takes the estimate, now above target, to fall to it.
@@ -148,7 +146,7 @@ type entry struct {
 
 type slidingLog SlidingLog
 
-func (w slidingLog) take(h *history, now time.Duration, cost int) Result {
+func (w slidingLog) take(h *history, now time.Duration, cost int) (d decision) {
 	live := h.entries[h.first:]
 	if len(live) > 0 && live[0].expires <= now {
 		h.first += sort.Search(len(live), func(i int) bool { return live[i].expires > now })
@@ -158,20 +156,19 @@ func (w slidingLog) take(h *history, now time.Duration, cost int) Result {
 	if len(live) > 0 {
 		used = h.total - live[0].before
 	}
-	r := Result{Allowed: cost <= w.Rate-used, Limit: w.Rate}
-	if !r.Allowed {
+	if cost > w.Rate-used {
 		// Of the requests that may stay, the oldest is at i, so the one before it has to go.
 		i := sort.Search(len(live), func(i int) bool { return h.total-live[i].before <= w.Rate-cost })
-		r.RetryAfter = live[i-1].expires - now
+		d.RetryAfter = live[i-1].expires - now
 	} else if cost > 0 {
 		h.add(now+w.Per, cost)
 		live, used = h.entries[h.first:], used+cost
 	}
-	r.Remaining = w.Rate - used
+	d.Remaining = int64(w.Rate - used)
 	if used > 0 {
-		r.RefillAfter, r.ResetAfter = live[0].expires-now, live[len(live)-1].expires-now
+		d.RefillAfter, d.ResetAfter = live[0].expires-now, live[len(live)-1].expires-now
 	}
-	return r
+	return d
 }
 
 func (h *history) add(expires time.Duration, cost int) {

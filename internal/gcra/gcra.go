@@ -26,8 +26,8 @@ type Span struct {
 	Part  int64
 }
 
-// ceil rounds up, so that a caller who waits that long is never early.
-func (s Span) ceil() time.Duration {
+// Ceil rounds up, so that a caller who waits that long is never early.
+func (s Span) Ceil() time.Duration {
 	if s.Part > 0 {
 		return s.Whole + 1
 	}
@@ -42,18 +42,17 @@ func (s Span) exceeds(t Span) bool {
 // keeps the time at which it is full.
 type State struct{ full Span }
 
-// FullAt returns the time from which the bucket is as good as new.
-func (s State) FullAt() time.Duration { return s.full.ceil() }
-
-// Decision is the answer to a request, and describes the bucket after it.
+// Decision is the answer to a request, and describes the bucket after it. The compiler keeps a
+// struct of up to four words in registers; a fifth field would slow a local limiter by a third.
 type Decision struct {
-	Allowed     bool
 	Remaining   int64         // units that could be taken now
 	RetryAfter  time.Duration // until the request would be allowed; 0 if it was, -1 if it never will be
 	RefillAfter time.Duration // until Remaining grows; 0 if the bucket is full
 	ResetAfter  time.Duration // until the bucket is full
-	Backlog     time.Duration // ResetAfter before the request: its delay in a leaky bucket
 }
+
+// Allowed reports whether the request was.
+func (d Decision) Allowed() bool { return d.RetryAfter == 0 }
 
 // Rate is a refill rate and a capacity. It never changes, so goroutines may share one.
 type Rate struct {
@@ -106,7 +105,7 @@ func (r *Rate) Take(s *State, now time.Duration, cost int64) Decision {
 		}
 	}
 	d, debt := r.Decide(debt, cost)
-	if d.Allowed && cost > 0 {
+	if d.Allowed() && cost > 0 {
 		s.full = Span{now + debt.Whole, debt.Part}
 	}
 	return d
@@ -114,7 +113,7 @@ func (r *Rate) Take(s *State, now time.Duration, cost int64) Decision {
 
 // Decide is Take for a bucket kept elsewhere, which will be full after debt. It returns the new debt.
 func (r *Rate) Decide(debt Span, cost int64) (Decision, Span) {
-	d := Decision{Backlog: debt.ceil()}
+	var d Decision
 	if cost < 0 || cost > r.burst {
 		d.RetryAfter = -1
 	} else {
@@ -123,12 +122,12 @@ func (r *Rate) Decide(debt Span, cost int64) (Decision, Span) {
 			price = r.Span(cost)
 		}
 		if room := r.sub(r.depth, price); debt.exceeds(room) {
-			d.RetryAfter = r.sub(debt, room).ceil()
+			d.RetryAfter = r.sub(debt, room).Ceil()
 		} else {
-			d.Allowed, debt = true, r.add(debt, price)
+			debt = r.add(debt, price)
 		}
 	}
-	d.ResetAfter = debt.ceil()
+	d.ResetAfter = debt.Ceil()
 	d.Remaining, d.RefillAfter = r.remaining(debt)
 	return d, debt
 }
@@ -139,7 +138,7 @@ func (r *Rate) remaining(debt Span) (int64, time.Duration) {
 		return r.burst, 0
 	}
 	if last := r.sub(r.depth, r.step); debt.exceeds(last) {
-		return 0, r.sub(debt, last).ceil()
+		return 0, r.sub(debt, last).Ceil()
 	}
 	credit := r.sub(r.depth, debt)
 	hi, lo := bits.Mul64(uint64(credit.Whole), uint64(r.count))

@@ -25,7 +25,7 @@ func TestNoRateDrifts(t *testing.T) {
 		var total int64
 		for now := time.Duration(0); now <= 10*time.Second; now += time.Millisecond {
 			n := r.Take(&s, now, 0).Remaining
-			if !r.Take(&s, now, n).Allowed {
+			if !r.Take(&s, now, n).Allowed() {
 				t.Fatalf("%d a second: the %d remaining at %v were refused", count, n, now)
 			}
 			total += n
@@ -61,8 +61,8 @@ func TestDecisionsMatchAnExactTokenBucket(t *testing.T) {
 			if tokens.Add(tokens, new(big.Rat).Mul(rate, big.NewRat(gap, 1))); tokens.Cmp(full) > 0 {
 				tokens.Set(full)
 			}
-			want := Decision{RetryAfter: until(cost), Backlog: until(burst)}
-			if want.Allowed = want.RetryAfter == 0; want.Allowed {
+			want := Decision{RetryAfter: until(cost)}
+			if want.Allowed() {
 				tokens.Sub(tokens, big.NewRat(cost, 1))
 			}
 			want.Remaining = new(big.Int).Div(tokens.Num(), tokens.Denom()).Int64()
@@ -79,11 +79,11 @@ func TestTimeThatGoesBackEarnsNothing(t *testing.T) {
 	var s State
 	admitted := 0
 	for i := range 1000 {
-		before := s.FullAt()
-		if r.Take(&s, time.Hour-time.Duration(i%2)*time.Second, 1).Allowed {
+		before := s.full.Ceil()
+		if r.Take(&s, time.Hour-time.Duration(i%2)*time.Second, 1).Allowed() {
 			admitted++
 		}
-		if s.FullAt() < before {
+		if s.full.Ceil() < before {
 			t.Fatal("the stored time went back")
 		}
 	}
@@ -106,8 +106,8 @@ func TestStateKeepsItsTimeUnderAnotherRate(t *testing.T) {
 	fine, coarse := mustRate(t, 999_983, time.Second, 1), mustRate(t, 1, time.Second, 1)
 	var s State
 	fine.Take(&s, 0, 1)
-	if got := coarse.Take(&s, 0, 1).RetryAfter; got != s.FullAt() {
-		t.Errorf("retry after %v, want %v", got, s.FullAt())
+	if got := coarse.Take(&s, 0, 1).RetryAfter; got != s.full.Ceil() {
+		t.Errorf("retry after %v, want %v", got, s.full.Ceil())
 	}
 }
 

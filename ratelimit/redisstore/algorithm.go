@@ -89,7 +89,7 @@ func (b *bucket) result(whole, part int64, cost int) ratelimit.Result {
 	debt := gcra.Span{Whole: time.Duration(whole*1000 + part/b.rate.Parts()), Part: part % b.rate.Parts()}
 	d, _ := b.rate.Decide(debt, int64(cost))
 	return ratelimit.Result{
-		Allowed: d.Allowed, Limit: int(b.rate.Burst()), Remaining: int(d.Remaining),
+		Allowed: d.Allowed(), Limit: int(b.rate.Burst()), Remaining: int(d.Remaining),
 		RetryAfter: d.RetryAfter, RefillAfter: d.RefillAfter, ResetAfter: d.ResetAfter,
 	}
 }

@@ -12,9 +12,10 @@ import (
 
 // Config configures a [Limiter]. Client and Algorithm are required.
 type Config struct {
-	// Client is any go-redis client: single, cluster, failover or ring. The caller closes it. Set
-	// its ContextTimeoutEnabled if you can; otherwise each decision takes a goroutine, so that it
-	// can be abandoned at Timeout.
+	// Client is any go-redis client: single, cluster, failover or ring. The caller closes it. It
+	// is best with ContextTimeoutEnabled. Without that, a *redis.Client is used through WithTimeout,
+	// which gives each read and write a Timeout of its own and misses hooks added later, and a
+	// cluster client takes a goroutine for each decision.
 	Client redis.Scripter
 
 	// Algorithm is the limit on each key, across all processes: a [ratelimit.TokenBucket],

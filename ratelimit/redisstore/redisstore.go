@@ -73,8 +73,8 @@ func New(cfg Config) (*Limiter, error) {
 	return l, nil
 }
 
-// TryAcquire implements [ratelimit.Limiter]. It takes at most Config.Timeout. A call that times out
-// or is cancelled on its way may still be charged in Redis.
+// TryAcquire implements [ratelimit.Limiter]. A call that times out or is cancelled on its way may
+// still be charged in Redis.
 func (l *Limiter) TryAcquire(ctx context.Context, key string, cost int) (ratelimit.Result, error) {
 	if cost < 1 || cost > l.limit {
 		return ratelimit.Result{}, fmt.Errorf("%w: %d, must be from 1 to %d", ratelimit.ErrCost, cost, l.limit)

@@ -25,7 +25,7 @@ const (
 type remote struct {
 	algorithm
 	client  redis.Scripter
-	prompt  bool // the client returns when its context's deadline passes
+	prompt  bool // the client keeps to the timeout by itself
 	prefix  string
 	timeout time.Duration
 	breaker *breaker.Breaker
@@ -48,7 +48,10 @@ func newRemote(cfg Config, a algorithm) (*remote, error) {
 	}
 	switch c := cfg.Client.(type) {
 	case *redis.Client:
-		r.prompt = c.Options().ContextTimeoutEnabled
+		r.prompt = true
+		if !c.Options().ContextTimeoutEnabled { // then the context bounds all but the socket
+			r.client = c.WithTimeout(r.timeout)
+		}
 	case *redis.ClusterClient:
 		r.prompt = c.Options().ContextTimeoutEnabled
 	}
