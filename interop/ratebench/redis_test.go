@@ -55,18 +55,20 @@ func BenchmarkRedis(b *testing.B) {
 		name            string
 		callers         int
 		contextTimeouts bool
+		perHour         int
 	}{
-		{"serial", 1, true},
-		{"parallel", 8, true},
-		{"serial-default-client", 1, false},
-		{"parallel-default-client", 8, false},
+		{"serial", 1, true, 100_000_000},
+		{"parallel", 8, true, 100_000_000},
+		{"serial-default-client", 1, false, 100_000_000},
+		{"parallel-default-client", 8, false, 100_000_000},
+		{"serial-odd-rate", 1, true, 100_000_007}, // not a whole number of microseconds a unit
+		{"parallel-odd-rate", 8, true, 100_000_007},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			client := redis.NewClient(&redis.Options{Addr: addr, ContextTimeoutEnabled: c.contextTimeouts})
 			defer client.Close()
-			const perHour = 100_000_000
 			ours, err := redisstore.New(redisstore.Config{
-				Client: client, Algorithm: ratelimit.TokenBucket{Rate: perHour, Per: time.Hour},
+				Client: client, Algorithm: ratelimit.TokenBucket{Rate: c.perHour, Per: time.Hour},
 				Fallback: redisstore.Deny, Timeout: 10 * time.Second,
 			})
 			if err != nil {
@@ -77,7 +79,7 @@ func BenchmarkRedis(b *testing.B) {
 			for b.Loop() {
 				weir = append(weir, turn(b, c.callers, func() bool { return allow(ours, "key") }))
 				peer = append(peer, turn(b, c.callers, func() bool {
-					r, err := theirs.Allow(b.Context(), "key", redis_rate.PerHour(perHour))
+					r, err := theirs.Allow(b.Context(), "key", redis_rate.PerHour(c.perHour))
 					return err == nil && r.Allowed == 1
 				}))
 			}

@@ -71,12 +71,15 @@ func (b *bucket) String() string {
 func (*bucket) script() *redis.Script { return bucketScript }
 
 func (b *bucket) args(cost int) []any {
-	if cost == 0 {
-		return []any{-1}
-	}
 	room, roomPart := b.micros(b.rate.Burst() - int64(cost))
 	price, pricePart := b.micros(int64(cost))
-	return []any{room, roomPart, price, pricePart, 1000 * b.rate.Parts()}
+	if cost == 0 {
+		room = -1
+	}
+	if _, part := b.micros(1); part == 0 {
+		return []any{room, price}
+	}
+	return []any{room, price, roomPart, pricePart, 1000 * b.rate.Parts()}
 }
 
 // micros returns the time to earn n units, in the script's terms.

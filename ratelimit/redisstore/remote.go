@@ -69,13 +69,10 @@ func (r *remote) decide(ctx context.Context, key string, cost int) (ratelimit.Re
 	}
 	defer permit.Release(breaker.Ignored)
 
-	reply, err := r.run(ctx, []string{r.redisKey(key)}, r.args(cost))
-	if err == nil && len(reply) != 2 {
-		err = fmt.Errorf("the script returned %d values, not 2", len(reply))
-	}
+	first, second, err := numbers(r.run(ctx, []string{r.redisKey(key)}, r.args(cost)))
 	if err == nil {
 		permit.Release(breaker.Success)
-		return r.result(reply[0], reply[1], cost), true
+		return r.result(first, second, cost), true
 	}
 	if ended(ctx) == nil { // a caller that left says nothing about Redis
 		permit.Release(breaker.ServerError)
@@ -88,20 +85,35 @@ func (r *remote) decide(ctx context.Context, key string, cost int) (ratelimit.Re
 }
 
 // run sends the script's digest, and its source if the server turns out not to know it.
-func (r *remote) run(ctx context.Context, keys []string, args []any) ([]int64, error) {
+func (r *remote) run(ctx context.Context, keys []string, args []any) *redis.Cmd {
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
 	if r.prompt {
-		return r.script().Run(ctx, r.client, keys, args...).Int64Slice()
+		return r.script().Run(ctx, r.client, keys, args...)
 	}
 	done := make(chan *redis.Cmd, 1)
 	go func() { done <- r.script().Run(ctx, r.client, keys, args...) }()
 	select {
 	case cmd := <-done:
-		return cmd.Int64Slice()
+		return cmd
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return redis.NewCmdResult(nil, ctx.Err())
 	}
+}
+
+// numbers reads a script's reply: two numbers, or one if the second would be 0.
+func numbers(reply *redis.Cmd) (first, second int64, err error) {
+	if n, ok := reply.Val().(int64); ok {
+		return n, 0, reply.Err()
+	}
+	pair, err := reply.Int64Slice()
+	if err != nil {
+		return 0, 0, err
+	}
+	if len(pair) != 2 {
+		return 0, 0, fmt.Errorf("the script returned %d values, not 2", len(pair))
+	}
+	return pair[0], pair[1], nil
 }
 
 // redisKey hashes the key, which may be a credential, be very long, or hold the braces that pick a

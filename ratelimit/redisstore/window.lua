@@ -12,8 +12,8 @@ local now = time[1] * 1e6 + time[2]
 local spent, left = 0, ARGV[3] - math.fmod(now, tonumber(ARGV[3]))
 local state = redis.call('GET', KEYS[1])
 if state then
-  local ends, count = string.match(state, '^(%d+) (%d+)$')
-  if ends and ends - now > 0 then -- even if the clock has gone back to an earlier window
+  local ends, count = string.match(state, '(%d+) (%d+)')
+  if ends - now > 0 then -- even if the clock has gone back to an earlier window
     spent, left = tonumber(count), ends - now
   end
 end
