@@ -101,7 +101,7 @@ func TestDoCountsOnlyOverload(t *testing.T) {
 func TestCancelledCallIsNotCountedWhateverItsError(t *testing.T) {
 	b := newBreaker(t, breaker.Config{ConsecutiveFailures: 1})
 	ctx, cancel := context.WithCancelCause(t.Context())
-	b.Do(ctx, func(context.Context) error {
+	_ = b.Do(ctx, func(context.Context) error {
 		cancel(io.ErrUnexpectedEOF)
 		return context.Cause(ctx)
 	})
@@ -251,6 +251,6 @@ func BenchmarkClosed(b *testing.B) {
 func BenchmarkNew(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
-		breaker.New(breaker.Config{})
+		_, _ = breaker.New(breaker.Config{})
 	}
 }

@@ -157,7 +157,7 @@ func TestPanicLosesNoProbeSlot(t *testing.T) {
 					t.Errorf("%s: recovered %v, and the hook last heard %v", where, r, last)
 				}
 			}()
-			b.Do(t.Context(), func(context.Context) error {
+			_ = b.Do(t.Context(), func(context.Context) error {
 				boom(where, "function")
 				return errors.New("failed")
 			})

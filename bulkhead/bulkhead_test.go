@@ -148,7 +148,7 @@ func TestDoReleasesOnPanic(t *testing.T) {
 			t.Errorf("recovered %v with %+v", r, b.Stats())
 		}
 	}()
-	b.Do(t.Context(), func(context.Context) error { panic("boom") })
+	_ = b.Do(t.Context(), func(context.Context) error { panic("boom") })
 }
 
 func TestCapHoldsUnderContention(t *testing.T) {
@@ -159,7 +159,7 @@ func TestCapHoldsUnderContention(t *testing.T) {
 		for range 32 {
 			wg.Go(func() {
 				for range 50 {
-					b.Do(t.Context(), func(context.Context) error {
+					_ = b.Do(t.Context(), func(context.Context) error {
 						if n := running.Add(1); n > 4 || b.Stats().Queued > 8 {
 							t.Errorf("%d running with %+v", n, b.Stats())
 						}

@@ -19,13 +19,12 @@ type Backoff struct {
 	Max time.Duration
 }
 
-// Validate returns an error that names the field that is wrong. [New] calls it.
-func (b Backoff) Validate() error {
+func (b Backoff) validate() error {
 	switch {
 	case b.Base < 0:
-		return fmt.Errorf("Backoff.Base is %v, must be 0 or more", b.Base)
+		return fmt.Errorf("retrybudget: Config.Backoff.Base is %v, must be 0 or more", b.Base)
 	case b.Max != 0 && b.Max < b.Base:
-		return fmt.Errorf("Backoff.Max is %v, must be 0 or at least Base (%v)", b.Max, b.Base)
+		return fmt.Errorf("retrybudget: Config.Backoff.Max is %v, must be 0 or at least Base (%v)", b.Max, b.Base)
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ package retrybudget
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -45,7 +44,7 @@ type Budget struct {
 // New returns a Budget, or an error that names the field of cfg that is wrong.
 func New(cfg Config) (*Budget, error) {
 	if err := cfg.validate(); err != nil {
-		return nil, fmt.Errorf("retrybudget: Config.%w", err)
+		return nil, err
 	}
 	return &Budget{cfg: cfg.withDefaults(), start: clock.Now()}, nil
 }

@@ -121,7 +121,7 @@ func TestConcurrentCallersCannotOverspend(t *testing.T) {
 			wg.Go(func() {
 				for range 500 {
 					b.RecordCall()
-					b.TryAcquire()
+					_, _ = b.TryAcquire()
 				}
 			})
 		}

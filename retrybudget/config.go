@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// NoReserve, as Config.Reserve, allows only the retries that calls have earned.
+// NoReserve is the Config.Reserve that allows only the retries that calls have earned.
 const NoReserve = -1
 
 // Config sets up a Budget. The zero value allows one retry for every ten calls of the last ten
@@ -43,17 +43,17 @@ type Config struct {
 func (c Config) validate() error {
 	switch {
 	case c.Ratio < 0 || math.IsNaN(c.Ratio) || math.IsInf(c.Ratio, 0):
-		return fmt.Errorf("Ratio is %v, must be a finite number, 0 or more", c.Ratio)
+		return fmt.Errorf("retrybudget: Config.Ratio is %v, must be a finite number, 0 or more", c.Ratio)
 	case c.Reserve < NoReserve:
-		return fmt.Errorf("Reserve is %d, must be NoReserve, 0 or more", c.Reserve)
+		return fmt.Errorf("retrybudget: Config.Reserve is %d, must be NoReserve, 0 or more", c.Reserve)
 	case c.Window != 0 && c.Window < time.Millisecond:
-		return fmt.Errorf("Window is %v, must be 0 or at least 1ms", c.Window)
+		return fmt.Errorf("retrybudget: Config.Window is %v, must be 0 or at least 1ms", c.Window)
 	case c.MaxAttempts < 0:
-		return fmt.Errorf("MaxAttempts is %d, must be 0 or more", c.MaxAttempts)
+		return fmt.Errorf("retrybudget: Config.MaxAttempts is %d, must be 0 or more", c.MaxAttempts)
 	case c.MaxWait < 0:
-		return fmt.Errorf("MaxWait is %v, must be 0 or more", c.MaxWait)
+		return fmt.Errorf("retrybudget: Config.MaxWait is %v, must be 0 or more", c.MaxWait)
 	}
-	return c.Backoff.Validate()
+	return c.Backoff.validate()
 }
 
 func (c Config) withDefaults() Config {

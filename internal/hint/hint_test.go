@@ -98,7 +98,7 @@ func TestOddResponsesGiveWhatTheyCan(t *testing.T) {
 	const spent = `{"error":{"code":"insufficient_quota"}}`
 	var zipped bytes.Buffer
 	w := gzip.NewWriter(&zipped)
-	w.Write([]byte(spent))
+	_, _ = w.Write([]byte(spent))
 	w.Close()
 	limited := func(wait time.Duration) Hint { return Hint{Kind: RateLimited, Wait: wait, HasWait: wait > 0} }
 

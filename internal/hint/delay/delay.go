@@ -11,7 +11,7 @@ import (
 )
 
 // Max is the longest wait that a time.Duration holds. Longer ones saturate to it.
-const Max = math.MaxInt64 / time.Millisecond * time.Millisecond
+const Max = math.MaxInt64 - math.MaxInt64%time.Millisecond
 
 // Trim removes the blanks that HTTP allows around a value.
 func Trim(s string) string { return strings.Trim(s, " \t") }
