@@ -187,6 +187,9 @@ func (b *Breaker) State() State {
 func (b *Breaker) Trip() {
 	b.mu.Lock()
 	defer b.unlock()
+	if b.recovery != nil && b.recovery.held {
+		return
+	}
 	counts := b.evidence()
 	b.enter(newRecovery(&b.cfg))
 	b.recovery.held = true
@@ -197,5 +200,9 @@ func (b *Breaker) Trip() {
 func (b *Breaker) Reset() {
 	b.mu.Lock()
 	defer b.unlock()
+	if b.recovery == nil {
+		b.enter(nil) // no change of state to report
+		return
+	}
 	b.close(CauseManual)
 }

@@ -138,6 +138,15 @@ func TestTripHoldsUntilReset(t *testing.T) {
 	})
 }
 
+func TestTripOfAnOpenBreakerIsReportedOnce(t *testing.T) {
+	b := newOpen(t, breaker.Config{MinOpen: time.Hour})
+	b.Trip()
+	b.Trip()
+	if s := b.Stats(); len(s.Recent) != 2 || s.Recent[1].Cause != breaker.CauseManual || s.Trips != 1 {
+		t.Errorf("got %+v", s)
+	}
+}
+
 func TestResetForgetsFailuresAndCallsInFlight(t *testing.T) {
 	b := newBreaker(t, breaker.Config{ConsecutiveFailures: 2})
 	old := acquire(t, b)

@@ -48,7 +48,8 @@ const (
 	CauseManual              Cause = "manual" // Trip or Reset
 )
 
-// A Change is one move between states.
+// A Change is one move between states. From equals To only when Trip holds a breaker that was
+// open already.
 type Change struct {
 	From, To State
 	Cause    Cause

@@ -105,10 +105,9 @@ func (b *Breaker) evidence() Counts {
 }
 
 func (b *Breaker) moveTo(to State, cause Cause, counts Counts, openFor time.Duration) {
-	if from := State(b.state.Swap(uint32(to))); from != to {
-		change := Change{From: from, To: to, Cause: cause, At: time.Now(), Counts: counts, OpenFor: openFor}
-		b.changes.add(change, b.cfg.OnChange != nil)
-	}
+	from := State(b.state.Swap(uint32(to)))
+	change := Change{From: from, To: to, Cause: cause, At: time.Now(), Counts: counts, OpenFor: openFor}
+	b.changes.add(change, b.cfg.OnChange != nil)
 }
 
 func (b *Breaker) wakeWaiter() {
