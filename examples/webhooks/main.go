@@ -20,8 +20,8 @@ import (
 )
 
 func main() {
-	events := flag.Int("events", 1200, "events from each of the three senders")
-	over := flag.Duration("over", 3*time.Second, "time over which the events occur")
+	events := flag.Int("events", 600, "events from each of the three senders")
+	over := flag.Duration("over", time.Second, "time over which the events occur")
 	flag.Parse()
 	if *events < 1 || *over < 0 {
 		log.Fatal("-events must be at least 1, and -over must not be negative")

@@ -14,7 +14,8 @@ const secret = "whsec_ZXhhbXBsZSBzZWNyZXQ="
 
 // newReceiver serves three routes whose priorities compete for one limiter.
 func newReceiver(store webhook.Store) (http.Handler, error) {
-	limiter, err := ingress.New(ingress.Config{})
+	// The queue is kept short so that even High is shed, and the reconciler has work to do.
+	limiter, err := ingress.New(ingress.Config{MaxQueue: 100})
 	if err != nil {
 		return nil, err
 	}
