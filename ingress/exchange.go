@@ -207,7 +207,7 @@ type body struct {
 
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		b.x.readmit()
 	}
 	return n, err

@@ -69,7 +69,7 @@ func New(cfg Config) (*Handler, error) {
 	if known, ok := cfg.Verifier.(sender); ok {
 		var err error
 		if s, err = known.scheme(); err != nil {
-			return nil, fmt.Errorf("webhook: Config.Verifier.%w", err)
+			return nil, fmt.Errorf("webhook: Config.%w", err)
 		}
 	}
 	cfg.Source = cmp.Or(cfg.Source, s.source)

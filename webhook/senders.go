@@ -151,7 +151,7 @@ func (v Standard) scheme() (scheme, error) {
 	for i, secret := range v.Secrets {
 		encoded := strings.TrimRight(strings.TrimPrefix(secret, "whsec_"), "=")
 		if s.keys[i], err = base64.RawStdEncoding.DecodeString(encoded); err != nil || len(s.keys[i]) == 0 {
-			return scheme{}, fmt.Errorf(`Secrets[%d] is malformed, must be "whsec_" and then a key in base64`, i)
+			return scheme{}, fmt.Errorf(`Verifier.Secrets[%d] is malformed, must be "whsec_" and then a key in base64`, i)
 		}
 	}
 	return s, nil

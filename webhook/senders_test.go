@@ -141,9 +141,9 @@ func TestEmptySecretIsASetupErrorAndVerifiesNothing(t *testing.T) {
 
 func TestSlackEnvelopes(t *testing.T) {
 	for body, want := range map[string]webhook.Delivery{
-		`{"type":"url_verification","challenge":"abc"}`:                          {Challenge: "abc"},
-		`{"type":"event_callback","event_id":"Ev1","event":{"type":"message"}}`:  {ID: "Ev1", Type: "message"},
-		`{"event":"of another shape","type":"event_callback","event_id":"Ev2"} `: {ID: "Ev2", Type: "event_callback"},
+		`{"type":"url_verification","challenge":"abc"}`:                         {Challenge: "abc"},
+		`{"type":"event_callback","event_id":"Ev1","event":{"type":"message"}}`: {ID: "Ev1", Type: "message"},
+		`{"event":"of another shape","type":"event_callback","event_id":"Ev2"}`: {ID: "Ev2", Type: "event_callback"},
 	} {
 		h := header("X-Slack-Request-Timestamp", "9", "X-Slack-Signature", "v0="+sign("s", "v0:9:"+body))
 		if got, err := (webhook.Slack{Secrets: []string{"s"}}).Verify(h, []byte(body), time.Unix(9, 0)); err != nil || got != want {

@@ -51,15 +51,15 @@ type scheme struct {
 
 func newScheme(source string, secrets []string, tolerance time.Duration) (scheme, error) {
 	if len(secrets) == 0 {
-		return scheme{}, errors.New("Secrets is empty, must hold at least one secret") //nolint:staticcheck // starts with a field's name
+		return scheme{}, errors.New("Verifier.Secrets is empty, must hold at least one secret")
 	}
 	if tolerance < 0 {
-		return scheme{}, fmt.Errorf("Tolerance is %v, must not be negative", tolerance) //nolint:staticcheck // starts with a field's name
+		return scheme{}, fmt.Errorf("Verifier.Tolerance is %v, must not be negative", tolerance)
 	}
 	s := scheme{source: source, tolerance: cmp.Or(tolerance, defaultTolerance)}
 	for i, secret := range secrets {
 		if strings.TrimSpace(secret) == "" {
-			return scheme{}, fmt.Errorf("Secrets[%d] is empty, must be the signing secret", i)
+			return scheme{}, fmt.Errorf("Verifier.Secrets[%d] is empty, must be the signing secret", i)
 		}
 		s.keys = append(s.keys, []byte(secret))
 	}
@@ -80,7 +80,7 @@ type signed struct {
 func verify(from sender, c signed, body []byte, now time.Time) error {
 	s, err := from.scheme()
 	if err != nil {
-		return fmt.Errorf("%w: the verifier's %w", ErrSignature, err)
+		return fmt.Errorf("%w: %w", ErrSignature, err)
 	}
 	var macs [][]byte
 	for _, signature := range c.signatures {

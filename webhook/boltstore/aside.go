@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/webhook"
@@ -39,7 +40,7 @@ func (s *Store) SetAside() iter.Seq2[Failure, error] {
 				e, err := decodeEntry(key, value)
 				event, _ := decodeEvent(t.events.Get(key)) // damage must not hide the events after it
 				f = Failure{Event: event, Attempts: e.attempts, Cause: e.cause, SetAside: true}
-				from = append(e.key[:], 0)
+				from = slices.Concat(key, []byte{0})
 				return err
 			})
 			if err != nil {
