@@ -33,7 +33,7 @@ type auto struct {
 func (c *auto) Observe(now time.Time, e Event) Decision {
 	c.window.observe(now, &e)
 	c.lateness.observe(&e, c.view.AgeAfter)
-	if s, ok := c.window.close(now, e.MeanHold); ok {
+	if s, ok := c.window.close(now, &e); ok {
 		c.adopt(c.model.next(now, s))
 	} else if c.model.schedule.due(now) {
 		c.adopt(c.model.recheck())

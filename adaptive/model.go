@@ -70,7 +70,7 @@ func (m model) next(now time.Time, s sample) model {
 	}
 	m.last = s
 	suspect := m.phase == steering || m.phase == following && m.normal.drops.share() > minDropShare
-	m.schedule.plan(now, s.took, suspect)
+	m.schedule.plan(now, max(s.took, s.hold, m.probe.took), suspect)
 	return m
 }
 
@@ -110,6 +110,7 @@ func (m *model) nextFollowing(s sample) {
 	default:
 		m.steady = level{}
 		m.normal.blend(s.latency, longMemory)
+		m.normal.proven = m.normal.proven || m.normal.latency.calls >= recentMemory
 		m.normal.hold = max(s.hold.Seconds(), m.normal.latency.seconds())
 		if r.excess() > 0 && s.blocked {
 			return
@@ -161,7 +162,7 @@ func (t *steerer) count(s sample, r reading) {
 	t.roomy, t.heavy, t.idle = t.roomy+1, t.heavy+1, t.idle+1
 	if r.refused || r.queued > r.wanted/2 {
 		t.roomy = 0
-	} else if !s.blocked {
+	} else if !s.blocked || s.load < 0.8*float64(s.peak) {
 		t.roomy--
 	}
 	if r.slow && s.blocked {

@@ -9,6 +9,7 @@ import (
 type normal struct {
 	latency level   // the baseline
 	drops   tally   // errors that have nothing to do with load
+	proven  bool    // the baseline rests on long calm, or on a load too light to matter
 	hold    float64 // seconds for which a call keeps its permit; at least the baseline
 }
 
@@ -50,9 +51,14 @@ func (n normal) read(s sample) reading {
 	return r
 }
 
+// capacity estimates the right limit from a window at a heavier load.
+func (n normal) capacity(s sample) float64 {
+	return s.load*min(1, (1-s.drops.share())/max(0.01, 1-n.drops.share())) - n.read(s).excess()
+}
+
 // beatenBy reports whether s is so much better than normal that normal must have included our own load.
 func (n normal) beatenBy(s sample) bool {
-	faster := s.latency.known() && n.latency.log-s.latency.log > max(0.1, 1.5*n.latency.noise(s.latency))
+	faster := s.latency.known() && n.latency.log-s.latency.log > max(0.1, 2*n.latency.noise(s.latency))
 	return faster || s.drops.farBelow(n.drops)
 }
 

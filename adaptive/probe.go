@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"math"
 	"math/bits"
 	"time"
 )
@@ -14,9 +15,11 @@ const (
 // normally, or until a lighter load makes no difference, in which case that is the new normal.
 type probe struct {
 	from    phase
-	limit   float64 // before the probe
-	heavier sample  // the last window at a heavier load
-	same    sample  // the windows since then, pooled, while they are no different
+	limit   float64       // before the probe
+	heavier sample        // the last window at a heavier load
+	same    sample        // the windows since then, pooled, while they are no different
+	origin  sample        // the window that started it
+	took    time.Duration // its first step, with the wait for the load to fall
 	steps   int
 	flat    int     // windows in same
 	helped  bool    // some step has made things better
@@ -28,7 +31,7 @@ type probe struct {
 // investigate starts a probe at the given limit, because of s.
 func (m *model) investigate(s sample, limit float64, why Reason) {
 	slow := m.normal.read(s).slow
-	m.probe = probe{from: m.phase, limit: m.limit, heavier: s, urgent: slow || m.phase == steering, needs: minCohort}
+	m.probe = probe{from: m.phase, limit: m.limit, origin: s, heavier: s, urgent: slow || m.phase == steering, needs: minCohort}
 	switch {
 	case slow:
 		m.probe.needs = minCohort / 2
@@ -60,19 +63,21 @@ func (m *model) lighter(s sample) float64 {
 
 func (m *model) nextProbing(s sample) {
 	p := &m.probe
-	p.steps++
+	if p.steps++; p.steps == 1 && p.routine {
+		p.took = s.took
+	}
 	r, beaten := m.normal.read(s), m.normal.beatenBy(s)
 	switch {
-	case !r.troubled() && !beaten && (p.routine || r.excess() <= 0):
+	case !r.troubled() && !beaten && (m.normal.proven || !p.urgent) && (p.routine || r.excess() <= 0):
 		m.normal.blend(s.latency, 6*s.latency.calls)
 		m.normal.drops = m.normal.drops.merge(s.drops, recentMemory)
-		if p.routine && p.steps == 1 {
+		if p.routine && !m.normal.read(p.heavier).troubled() || p.routine && p.steps == 1 {
 			m.schedule.relax()
 			m.resume()
 			return
 		}
 		m.settle()
-	case p.heavier.differs(s) && int(m.limit) > m.limits.Min || beaten && p.steps == 1:
+	case p.heavier.differs(s) || p.same.differs(s) || beaten && p.steps == 1:
 		p.helped = p.helped || s.latency.log < p.heavier.latency.log || s.drops.farBelow(p.heavier.drops)
 		p.heavier, p.same, p.flat = s, sample{}, 0
 		m.move(m.lighter(s), ReasonProbe)
@@ -80,7 +85,12 @@ func (m *model) nextProbing(s sample) {
 		p.same.latency = p.same.latency.merge(s.latency, longMemory)
 		p.same.drops = p.same.drops.merge(s.drops, longMemory)
 		// Bad news needs a second window: by then the other replicas have cut their load too.
-		if p.flat++; p.flat < 2 && !beaten {
+		p.flat++
+		if (r.slow || !m.normal.proven && p.urgent) && math.Log(p.heavier.load/s.load) < 0.4+3*p.heavier.latency.noise(p.same.latency) && (int(m.limit) > m.limits.Min || p.flat < 4) {
+			m.move(probeLoad*min(m.limit, s.load), ReasonProbe)
+			return
+		}
+		if p.flat < 2 && !beaten {
 			return
 		}
 		if !p.heavier.differs(p.same) {
@@ -89,6 +99,7 @@ func (m *model) nextProbing(s sample) {
 		}
 		if p.urgent {
 			m.normal.rebase(p.same.latency)
+			m.normal.proven = true
 		}
 		m.normal.drops = p.same.drops
 		if p.helped || beaten {
@@ -112,10 +123,12 @@ func (m *model) resume() {
 
 // settle ends a probe that found the capacity: it lies below the last load that was too heavy.
 func (m *model) settle() {
-	s := m.probe.heavier
+	limit := max(m.limit, m.normal.capacity(m.probe.heavier))
+	if m.probe.routine {
+		limit = max(limit, m.normal.capacity(m.probe.origin))
+	}
 	m.schedule.calm, m.recent = 0, m.normal.drops
-	accepted := s.load * min(1, (1-s.drops.share())/(1-m.normal.drops.share()))
-	m.steer(max(m.limit, accepted-m.normal.read(s).excess()), ReasonHeadroom)
+	m.steer(limit, ReasonHeadroom)
 }
 
 // schedule times the routine probes. They start on multiples of a power of two on the wall clock,
@@ -136,7 +149,8 @@ func (s *schedule) plan(now time.Time, window time.Duration, wanted bool) {
 	} else if s.at.IsZero() {
 		window = min(max(window, time.Millisecond), time.Hour)
 		period := time.Duration(1) << bits.Len64(uint64(window*probeWindows)<<s.calm)
-		s.at = now.Add(period - time.Duration(uint64(now.UnixNano())%uint64(period)))
+		soonest := now.Add(period / 4)
+		s.at = soonest.Add(period - time.Duration(uint64(soonest.UnixNano())%uint64(period)))
 	}
 }
 

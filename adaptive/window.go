@@ -62,7 +62,7 @@ func (w *window) reset(size int) {
 }
 
 func (w *window) observe(now time.Time, e *Event) {
-	w.blocked = w.blocked || e.Kind == Blocked || e.Queued > 0
+	w.blocked = w.blocked || e.Kind == Blocked
 	switch e.Kind {
 	case Started:
 		w.start(now, e)
@@ -113,7 +113,7 @@ func (w *window) finish(e *Event) {
 func (w *window) clock(now time.Time) float32 { return float32(now.Sub(w.opened)) * 1e-9 }
 
 // close returns the window's sample once no call still running could join the faster half.
-func (w *window) close(now time.Time, hold time.Duration) (sample, bool) {
+func (w *window) close(now time.Time, e *Event) (sample, bool) {
 	if len(w.calls) < w.size {
 		return sample{}, false
 	}
@@ -144,9 +144,9 @@ func (w *window) close(now time.Time, hold time.Duration) (sample, bool) {
 		drops:   w.drops,
 		load:    float64(w.loads) / float64(len(w.calls)),
 		peak:    w.peak,
-		blocked: w.blocked,
+		blocked: w.blocked || e.Queued > 0,
 		failed:  w.failed > w.size/2 && len(latencies) < minAnswers,
 		took:    now.Sub(w.opened),
-		hold:    hold,
+		hold:    e.MeanHold,
 	}, true
 }
