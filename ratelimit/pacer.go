@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,9 @@ type PacerConfig struct {
 
 	// MaxWait is the longest that Acquire waits. The default is 60 s.
 	MaxWait time.Duration
+
+	// MaxQueue is the most callers that Acquire will wait behind. The default is 5,000.
+	MaxQueue int
 
 	// MaxPause is the longest that one answer from the server holds up other calls, so that a wild
 	// header cannot silence a dependency for a day. The default is 60 s.
@@ -83,6 +87,7 @@ type PacerStats struct {
 // that has stopped mattering. Its methods are safe for concurrent use.
 type Pacer struct {
 	maxWait, maxPause time.Duration
+	maxQueue          int
 	origin            time.Time // the rules count time from here
 
 	active atomic.Bool   // some rule applies; while none does, a turn takes no lock
@@ -102,6 +107,7 @@ func NewPacer(cfg PacerConfig) (*Pacer, error) {
 	p := &Pacer{
 		maxWait:  cmp.Or(cfg.MaxWait, time.Minute),
 		maxPause: cmp.Or(cfg.MaxPause, time.Minute),
+		maxQueue: cmp.Or(cfg.MaxQueue, 5000),
 		origin:   clock.Now(),
 	}
 	if cfg.RequestsPerMinute > 0 || cfg.TokensPerMinute > 0 {
@@ -123,6 +129,7 @@ func (c PacerConfig) validate() error {
 		checkPacerField("TokensPerMinute", int64(c.TokensPerMinute), gcra.MaxCount),
 		checkPacerField("Burst", c.Burst, year),
 		checkPacerField("MaxWait", c.MaxWait, year),
+		checkPacerField("MaxQueue", int64(c.MaxQueue), math.MaxInt64),
 		checkPacerField("MaxPause", c.MaxPause, year),
 	)
 }
@@ -142,7 +149,8 @@ func (p *Pacer) TryAcquire(c Call) (Turn, error) {
 
 // Acquire waits for a turn for at most MaxWait, and at most half of the time to the context's
 // deadline, which leaves the other half for the call. It returns a [*PacedError] as soon as it is
-// clear that this is not enough, and the context's error if that ends first.
+// clear that this is not enough, and the context's error if that ends first. While callers are
+// being refused, the line is kept about 2 s long and the newest are served first.
 func (p *Pacer) Acquire(ctx context.Context, c Call) (Turn, error) {
 	return p.acquire(ctx, c, p.maxWait)
 }
@@ -170,7 +178,7 @@ func (p *Pacer) acquire(ctx context.Context, c Call, patience time.Duration) (Tu
 	if w == nil {
 		return turn, err
 	}
-	return p.await(ctx, w, patience)
+	return p.await(ctx, w)
 }
 
 // Stats returns a snapshot.

@@ -11,11 +11,14 @@ import (
 // endlessPatience is that of a caller who waits until its context ends.
 const endlessPatience time.Duration = math.MaxInt64
 
+// shortLine is the length of an overfull line: enough to use what a quota earns in a short pause.
+const shortLine = 2 * time.Second
+
 type paceWaiter struct {
-	cost   int
-	leaves time.Duration // when its patience ends
-	lane   *paceLane
-	place  *list.Element // nil once it is out of the line
+	cost              int
+	arrived, patience time.Duration
+	lane              *paceLane
+	place             *list.Element // nil once it is out of the line
 
 	done chan struct{} // closed once turn or err is set
 	turn Turn
@@ -23,22 +26,34 @@ type paceWaiter struct {
 }
 
 // paceLane holds the waiters of one priority, the next to be served in front.
+//
+// Callers wait in order for as long as they can bear, until some have to be refused. From then on a
+// long line would serve no more of them, only later, so it is kept short and the newest go first.
 type paceLane struct {
 	waiters  list.List
-	cost     int  // of all the waiters
-	endless  int  // waiters who never give up
-	overfull bool // it has refused someone since it was last empty
+	cost     int           // of all the waiters
+	endless  int           // waiters who never give up
+	exceeded time.Duration // the greatest patience that was not enough, since the lane was last empty
 }
 
-// add puts w at the back. Once some callers are being refused anyway it puts w in front, so that
-// those who are served have not all waited as long as they could bear. That would starve callers
-// who never give up, so it is not done while there are any.
+// overfull reports whether callers with about this much patience are being refused.
+func (l *paceLane) overfull(patience time.Duration) bool {
+	return patience != endlessPatience && patience/2 < l.exceeded
+}
+
+func (l *paceLane) noteRefusal(patience time.Duration) {
+	if l.waiters.Len() > 0 {
+		l.exceeded = max(l.exceeded, patience)
+	}
+}
+
 func (l *paceLane) add(w *paceWaiter) {
-	if w.leaves == endlessPatience {
+	if w.patience == endlessPatience {
 		l.endless++
 	}
 	l.cost += w.cost
-	if w.lane = l; l.overfull && l.endless == 0 {
+	// Going in front of a caller who never gives up could starve it.
+	if w.lane = l; l.overfull(w.patience) && l.endless == 0 {
 		w.place = l.waiters.PushFront(w)
 	} else {
 		w.place = l.waiters.PushBack(w)
@@ -49,10 +64,12 @@ func (w *paceWaiter) finish(turn Turn, err error) {
 	l := w.lane
 	l.waiters.Remove(w.place)
 	l.cost -= w.cost
-	if w.leaves == endlessPatience {
+	if w.patience == endlessPatience {
 		l.endless--
 	}
-	l.overfull = l.overfull && l.waiters.Len() > 0
+	if l.waiters.Len() == 0 {
+		l.exceeded = 0
+	}
 	w.place, w.turn, w.err = nil, turn, err
 	close(w.done)
 }
@@ -103,11 +120,15 @@ func (p *Pacer) enter(c Call, patience time.Duration) (Turn, *paceWaiter, error)
 		return p.give(now, c.Cost), nil, nil
 	}
 	r.learned.mattered = now
-	if wait > patience || patience <= 0 {
-		lane.overfull = lane.waiters.Len() > 0
+	full := patience != endlessPatience && calls >= p.maxQueue
+	if lane.overfull(patience) {
+		full = full || now+wait > max(now, r.due(p.turns.Load(), 0, 0, c.Cost, now))+shortLine
+	}
+	if full || wait > patience || patience <= 0 {
+		lane.noteRefusal(patience)
 		return Turn{}, nil, p.refuse(wait)
 	}
-	w := &paceWaiter{cost: c.Cost, leaves: now + min(patience, endlessPatience-now), done: make(chan struct{})}
+	w := &paceWaiter{cost: c.Cost, arrived: now, patience: patience, done: make(chan struct{})}
 	lane.add(w)
 	p.delayed++
 	if r.line.first() == w {
@@ -116,10 +137,10 @@ func (p *Pacer) enter(c Call, patience time.Duration) (Turn, *paceWaiter, error)
 	return Turn{}, w, nil
 }
 
-func (p *Pacer) await(ctx context.Context, w *paceWaiter, patience time.Duration) (Turn, error) {
+func (p *Pacer) await(ctx context.Context, w *paceWaiter) (Turn, error) {
 	var expired <-chan time.Time
-	if patience != endlessPatience {
-		timer := time.NewTimer(patience)
+	if w.patience != endlessPatience {
+		timer := time.NewTimer(w.patience)
 		defer timer.Stop()
 		expired = timer.C
 	}
@@ -149,7 +170,7 @@ func (p *Pacer) leave(w *paceWaiter, err error) {
 		return
 	}
 	if err == nil {
-		w.lane.overfull = true
+		w.lane.noteRefusal(w.patience)
 		err = p.refuse(p.rules.due(p.turns.Load(), w.lane.waiters.Len()-1, w.lane.cost-w.cost, w.cost, now) - now)
 	}
 	w.finish(Turn{}, err)
@@ -193,7 +214,7 @@ func (p *Pacer) dismiss(now, resume time.Duration) {
 		lane := &p.rules.line.lanes[i]
 		for e := lane.waiters.Front(); e != nil && lane.waiters.Len() > lane.endless; {
 			w := e.Value.(*paceWaiter)
-			if e = e.Next(); w.leaves < resume {
+			if e = e.Next(); w.patience < resume-w.arrived {
 				w.finish(Turn{}, p.refuse(resume-now))
 			}
 		}

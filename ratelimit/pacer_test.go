@@ -49,7 +49,7 @@ func wantPaced(t *testing.T, err error, retryAfter time.Duration) {
 func TestPacerConfigErrorsNameTheField(t *testing.T) {
 	for field, cfg := range map[string]PacerConfig{
 		"RequestsPerMinute": {RequestsPerMinute: -1}, "TokensPerMinute": {TokensPerMinute: -1},
-		"Burst": {Burst: -1}, "MaxWait": {MaxWait: -1}, "MaxPause": {MaxPause: math.MaxInt64},
+		"Burst": {Burst: -1}, "MaxWait": {MaxWait: -1}, "MaxQueue": {MaxQueue: -1}, "MaxPause": {MaxPause: math.MaxInt64},
 	} {
 		if _, err := NewPacer(cfg); err == nil || !strings.Contains(err.Error(), "PacerConfig."+field+" is") {
 			t.Errorf("%s: got %v", field, err)
@@ -172,15 +172,33 @@ func TestPacerServesHighFirstAndRefusesLowFirst(t *testing.T) {
 	})
 }
 
-func TestOverfullPacerServesNewestFirst(t *testing.T) {
-	withPacer(t, PacerConfig{RequestsPerMinute: 60, MaxWait: 5 * time.Second}, func(t *testing.T, p *Pacer) {
-		go servedOrder(t, p, make([]Priority, 7)...)
+func TestOverfullLineIsShortAndServesNewestFirst(t *testing.T) {
+	withPacer(t, PacerConfig{RequestsPerMinute: 60, MaxQueue: 5}, func(t *testing.T, p *Pacer) {
+		go servedOrder(t, p, make([]Priority, 7)...) // one goes, five wait and one is refused
 		time.Sleep(1500 * time.Millisecond)
+		_, err := p.Acquire(t.Context(), Call{})
+		wantPaced(t, err, 4500*time.Millisecond)
+
+		time.Sleep(2 * time.Second)
 		start := time.Now()
 		if _, err := p.Acquire(t.Context(), Call{}); err != nil || time.Since(start) != 500*time.Millisecond {
 			t.Errorf("got %v after %v, want the very next turn", err, time.Since(start))
 		}
 		time.Sleep(time.Minute)
+	})
+}
+
+func TestAnImpatientCallerDoesNotShortenTheLineForOthers(t *testing.T) {
+	withPacer(t, PacerConfig{RequestsPerMinute: 60}, func(t *testing.T, p *Pacer) {
+		go servedOrder(t, p, make([]Priority, 10)...)
+		time.Sleep(time.Millisecond)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := p.Acquire(ctx, Call{})
+		wantPaced(t, err, 9999*time.Millisecond)
+		if _, err := p.Acquire(t.Context(), Call{}); err != nil {
+			t.Error(err)
+		}
 	})
 }
 
