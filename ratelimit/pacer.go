@@ -196,7 +196,7 @@ func (p *Pacer) Stats() PacerStats {
 	if known := r.requests.perSecond(); known > 0 && (s.Rate == 0 || known < s.Rate) {
 		s.Rate = known
 	}
-	if until := max(r.learned.resume, r.advice.blockedUntil(p.turns.Load())); until > now {
+	if until := max(r.learned.resume, min(r.advice.reset, r.advice.due(p.turns.Load(), 0))); until > now {
 		s.PausedUntil = time.Now().Add(until - now)
 	}
 	return s

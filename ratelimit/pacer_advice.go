@@ -14,87 +14,124 @@ const overtaking = 100 * time.Millisecond
 // What remains may be spent freely. After that, calls wait for the reset. How much it brings is not
 // known until an answer says so, so calls then trickle out at the rate at which the quota has been
 // growing. The trickle speeds up while no answer comes, in case the server has stopped saying.
+//
+// Resets come in whole seconds, so one second may mean a millisecond. If the server has stated its
+// rate, such a reset does not hold up calls that keep to that rate.
 type quotaAdvice struct {
 	on      bool
-	ceiling int64         // the number of the last turn that the quota has room for
 	heard   int64         // the latest turn that has reported
 	heardAt time.Duration // when
+
+	ceiling int64         // the number of the last turn that the quota surely has room for
+	roof    int64         // and that it can have room for, before the reset
 	reset   time.Duration // when there will be more room
-	next    time.Duration // when the next turn above the ceiling is due, once that has passed
 
-	growth      float64 // calls a second by which the ceiling rose from one reset to the next
-	markCeiling int64   // the ceiling when the reset was last set
-	markAt      time.Duration
+	growth  float64       // calls a second by which the ceiling rose from one reset to the next
+	mark    int64         // the ceiling when growth was last measured
+	markAt  time.Duration // when that was
+	trickle time.Duration // when the next turn of the trickle is due
 
-	counted int64         // the latest turn that the server has counted by now, if it was sent
-	batch   int64         // the turn given at batchAt
-	batchAt time.Duration // moves on in steps of at least overtaking
-	givenAt time.Duration // when the latest turn was given
+	gap  time.Duration // between calls at the stated rate; 0 unless the latest reset may be rounding
+	even time.Duration // when the next turn would be due, had all gone at that rate
+
+	sent sentTurns
 }
 
-// hear takes in the answer to a turn, which was given when the server had counted those up to
-// counted. Turns up to given are out now.
-func (a *quotaAdvice) hear(now time.Duration, turn, counted, given, remaining int64, reset time.Duration) {
-	// Calls that were in flight together reach the server in any order, so an answer only brackets
-	// the ceiling: the server had counted at least those earlier ones, and at most all.
-	remaining = min(remaining, math.MaxInt64/2)
-	least, most := counted+1+remaining, given+remaining
-	if !a.on {
-		*a = quotaAdvice{on: true, ceiling: least, markCeiling: least, markAt: now, givenAt: now, reset: now + reset}
-		if given == turn {
-			a.ceiling, a.markCeiling = most, most
-		}
+// sentTurns tracks which turns the server must have counted, so that no later one can overtake them.
+type sentTurns struct {
+	counted  int64         // all up to this one
+	latestAt time.Duration // when the latest was given
+	sample   int64         // a turn that is noted once in each overtaking period
+	sampleAt time.Duration
+}
+
+func (s *sentTurns) add(now time.Duration, turn int64) {
+	if now-s.sampleAt >= overtaking {
+		s.counted, s.sample, s.sampleAt = max(s.counted, s.sample), turn, now
 	}
-	if a.ceiling = max(a.ceiling, least); turn <= a.heard {
+	if now-s.latestAt >= overtaking {
+		s.counted = turn - 1
+	}
+	s.latestAt = now
+}
+
+// quotaReport is what one answer said, and where its call stood.
+type quotaReport struct {
+	turn    int64
+	counted int64 // the turns that the server had counted when this one was given
+	given   int64 // the turns given by now
+
+	remaining int64
+	reset     time.Duration
+	policy    Policy
+}
+
+func (a *quotaAdvice) hear(now time.Duration, r quotaReport) {
+	// Calls that were in flight together reach the server in any order, so an answer only brackets
+	// the ceiling: the server had counted at least the earlier ones and this one, and at most all.
+	least, most := r.counted+1+r.remaining, r.given+r.remaining
+	if !a.on {
+		if r.given == r.turn {
+			least = most // nothing is known of the earlier turns, and most are long done
+		}
+		*a = quotaAdvice{on: true, roof: -1, mark: least, markAt: now, sent: sentTurns{latestAt: now}}
+	}
+	if a.ceiling = max(a.ceiling, least); r.turn <= a.heard {
 		return
 	}
 	a.ceiling = min(a.ceiling, most)
-	a.heard, a.heardAt, a.counted = turn, now, max(a.counted, turn)
-	if now < a.reset {
-		a.reset = min(a.reset, now+reset) // resets are rounded up, so the earliest is the truest
+	a.heard, a.heardAt, a.sent.counted = r.turn, now, max(a.sent.counted, r.turn)
+	a.noteRate(now, r)
+
+	if now < a.reset && a.ceiling <= a.roof {
+		// This is still the same reset. They are rounded up, so the earliest is the truest.
+		a.reset, a.roof = min(a.reset, now+r.reset), min(a.roof, most)
 		return
 	}
-	if now > a.markAt {
-		a.growth = float64(a.ceiling-a.markCeiling) / (now - a.markAt).Seconds()
+	a.reset, a.roof = now+r.reset, most
+	if span := now - a.markAt; span >= time.Second {
+		a.growth, a.mark, a.markAt = float64(a.ceiling-a.mark)/span.Seconds(), a.ceiling, now
 	}
-	a.reset, a.markCeiling, a.markAt = now+reset, a.ceiling, now
+}
+
+func (a *quotaAdvice) noteRate(now time.Duration, r quotaReport) {
+	if r.reset > time.Second || r.policy.Quota <= 0 || r.policy.Window <= 0 {
+		a.gap = 0
+		return
+	}
+	known := a.gap > 0
+	a.gap = min((r.policy.Window-1)/time.Duration(r.policy.Quota)+1, paceMemory)
+	if !known { // the turns since this one are not yet in the schedule
+		a.even = max(a.even, now+a.gap*time.Duration(r.given-r.turn+1))
+	}
 }
 
 func (a *quotaAdvice) due(given int64, ahead int) time.Duration {
 	if !a.on || given+int64(ahead) < a.ceiling {
 		return 0
 	}
-	return max(a.reset, a.next)
-}
-
-func (a *quotaAdvice) blockedUntil(given int64) time.Duration {
-	if !a.on || given < a.ceiling {
-		return 0
+	if a.gap > 0 {
+		return min(a.even, max(a.reset, a.sent.latestAt+a.gap))
 	}
-	return a.reset
+	return max(a.reset, a.trickle)
 }
 
 func (a *quotaAdvice) take(now time.Duration, turn int64) {
 	if !a.on {
 		return
 	}
-	if now-a.batchAt >= overtaking {
-		a.counted = max(a.counted, a.batch)
-		a.batch, a.batchAt = turn, now
-	}
-	if now-a.givenAt >= overtaking {
-		a.counted = turn - 1
-	}
-	a.givenAt = now
-	if turn > a.ceiling {
-		a.next = now + timeFor(1, max(a.growth, 1)*math.Exp2((now-a.reset).Seconds()))
+	a.sent.add(now, turn)
+	a.even = max(a.even, now) + a.gap
+	if turn > a.ceiling && now >= a.reset {
+		a.trickle = now + timeFor(1, max(a.growth, 1)*math.Exp2((now-a.reset).Seconds()))
 	}
 }
 
 // refund makes room for one more turn, unless an answer has shown already that this one was not sent.
 func (a *quotaAdvice) refund(turn int64) {
 	if a.on && turn > a.heard {
-		a.ceiling++
+		a.ceiling, a.roof, a.mark = a.ceiling+1, a.roof+1, a.mark+1
+		a.even -= a.gap
 	}
 }
 

@@ -19,12 +19,12 @@ func freeTurns(p *Pacer, most int) (turns []Turn) {
 
 func TestWhatRemainsIsSpentFreelyAndThenCallsWaitForTheReset(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Remaining(5, 30*time.Second)
+		nextTurn(t, p, Call{}, 0).Remaining(5, 30*time.Second, Policy{})
 		nextTurn(t, p, Call{}, 0).Cancel()
 		if n := len(freeTurns(p, 100)); n != 5 || time.Until(p.Stats().PausedUntil) != 30*time.Second {
 			t.Errorf("%d turns, want 5; %+v", n, p.Stats())
 		}
-		nextTurn(t, p, Call{}, 30*time.Second).Remaining(9, time.Minute)
+		nextTurn(t, p, Call{}, 30*time.Second).Remaining(9, time.Minute, Policy{})
 		if n := len(freeTurns(p, 100)); n != 9 {
 			t.Errorf("%d turns after the reset, want 9", n)
 		}
@@ -33,10 +33,10 @@ func TestWhatRemainsIsSpentFreelyAndThenCallsWaitForTheReset(t *testing.T) {
 
 func TestAnswersOutOfOrderDoNotInflateWhatRemains(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Remaining(10, time.Minute)
+		nextTurn(t, p, Call{}, 0).Remaining(10, time.Minute, Policy{})
 		turns := freeTurns(p, 4)
 		for i := range turns {
-			turns[i].Remaining(6+i, time.Minute) // the server saw the last one first
+			turns[i].Remaining(6+i, time.Minute, Policy{}) // the server saw the last one first
 		}
 		if n := len(freeTurns(p, 100)); n != 6 {
 			t.Errorf("%d turns, want 6", n)
@@ -46,8 +46,8 @@ func TestAnswersOutOfOrderDoNotInflateWhatRemains(t *testing.T) {
 
 func TestQuotaSpentByOthersLowersWhatRemains(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Remaining(50, time.Minute)
-		nextTurn(t, p, Call{}, 0).Remaining(2, time.Minute)
+		nextTurn(t, p, Call{}, 0).Remaining(50, time.Minute, Policy{})
+		nextTurn(t, p, Call{}, 0).Remaining(2, time.Minute, Policy{})
 		if n := len(freeTurns(p, 100)); n != 2 {
 			t.Errorf("%d turns, want 2", n)
 		}
@@ -56,11 +56,11 @@ func TestQuotaSpentByOthersLowersWhatRemains(t *testing.T) {
 
 func TestWildAdviceDoesNoLastingHarm(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		if nextTurn(t, p, Call{}, 0).Remaining(-1, 0); !p.Idle() {
+		if nextTurn(t, p, Call{}, 0).Remaining(-1, 0, Policy{}); !p.Idle() {
 			t.Error("a placeholder woke the Pacer")
 		}
-		nextTurn(t, p, Call{}, 0).Remaining(0, math.MaxInt64)
-		nextTurn(t, p, Call{}, time.Minute).Remaining(math.MaxInt, 0)
+		nextTurn(t, p, Call{}, 0).Remaining(0, math.MaxInt64, Policy{})
+		nextTurn(t, p, Call{}, time.Minute).Remaining(math.MaxInt, 0, Policy{})
 		if n := len(freeTurns(p, 100)); n != 100 {
 			t.Errorf("%d turns, want 100", n)
 		}
@@ -69,7 +69,7 @@ func TestWildAdviceDoesNoLastingHarm(t *testing.T) {
 
 func TestPacerLetsGoWhenTheServerStopsAdvising(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Remaining(0, time.Second)
+		nextTurn(t, p, Call{}, 0).Remaining(0, time.Second, Policy{})
 		start := time.Now()
 		for range 1000 {
 			if _, err := p.Wait(t.Context(), Call{}); err != nil {
@@ -80,5 +80,18 @@ func TestPacerLetsGoWhenTheServerStopsAdvising(t *testing.T) {
 		if time.Sleep(paceMemory); took > 15*time.Second || !p.Idle() {
 			t.Errorf("1,000 turns took %v; Idle %v", took, p.Idle())
 		}
+	})
+}
+
+func TestAStatedRateOutranksOnlyAResetThatMayBeRounding(t *testing.T) {
+	policy := Policy{Quota: 10, Window: time.Second}
+	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
+		nextTurn(t, p, Call{}, 0).Remaining(0, time.Second, policy)
+		nextTurn(t, p, Call{}, 100*time.Millisecond).Remaining(0, time.Second, policy)
+		nextTurn(t, p, Call{}, 100*time.Millisecond)
+	})
+	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
+		nextTurn(t, p, Call{}, 0).Remaining(0, 2*time.Second, policy)
+		nextTurn(t, p, Call{}, 2*time.Second)
 	})
 }

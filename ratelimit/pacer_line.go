@@ -227,7 +227,7 @@ func (p *Pacer) give(now time.Duration, cost int) Turn {
 	r.tokens.take(now, cost)
 	r.learned.take(now, number)
 	r.advice.take(now, number)
-	return Turn{pacer: p, number: number, counted: r.advice.counted, cost: cost, epoch: p.epoch.Load()}
+	return Turn{pacer: p, number: number, counted: r.advice.sent.counted, cost: cost, epoch: p.epoch.Load()}
 }
 
 func (p *Pacer) refuse(wait time.Duration) error {

@@ -1,6 +1,9 @@
 package ratelimit
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // A Turn is a [Pacer]'s leave to make one call. It needs no release: a call that goes out and
 // hears nothing about the quota just drops it. Otherwise call Cancel, Refused or Remaining. Only
@@ -54,15 +57,19 @@ func (t *Turn) Refused(wait time.Duration) {
 
 // Remaining reports that the server accepted the call, and said that it has room for n more and
 // will have more room after reset. Callers use those n freely and then wait for the reset, up to
-// MaxPause. Negative values mean unknown and are ignored.
-func (t *Turn) Remaining(n int, reset time.Duration) {
+// MaxPause. A negative n or reset means unknown, and the report is ignored. The policy is the
+// server's sustained rate in calls, or the zero Policy if it did not say.
+func (t *Turn) Remaining(n int, reset time.Duration, policy Policy) {
 	t.report(func(p *Pacer, now time.Duration) {
 		if n < 0 || reset < 0 {
 			return
 		}
 		a := &p.activate().advice
 		first, given := !a.on, p.turns.Load()
-		a.hear(now, t.number, t.counted, given, int64(n), min(reset, p.maxPause))
+		a.hear(now, quotaReport{
+			turn: t.number, counted: t.counted, given: given,
+			remaining: min(int64(n), math.MaxInt64/2), reset: min(reset, p.maxPause), policy: policy,
+		})
 		if first && given > a.ceiling {
 			p.epoch.Add(1)
 		}

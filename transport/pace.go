@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/maphash"
+	"math"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -115,7 +116,8 @@ func (c *call) tellPacer(a *attempt) {
 			return
 		}
 		if q, ok := c.tightestQuota(a.Response.Header); ok {
-			a.turn.Remaining(int(min(q.Remaining, 1<<31-1)), q.Reset)
+			policy := ratelimit.Policy{Quota: int(min(q.Limit, math.MaxInt32)), Window: q.Window}
+			a.turn.Remaining(int(min(q.Remaining, math.MaxInt32)), q.Reset, policy)
 		}
 	}
 }
@@ -132,7 +134,8 @@ func (c *call) tightestQuota(h http.Header) (tightest hint.Quota, found bool) {
 		case hint.OtherUnit:
 			continue
 		case hint.Tokens:
-			q.Remaining /= int64(max(c.cost(), 1))
+			cost := int64(max(c.cost(), 1))
+			q.Remaining, q.Limit = q.Remaining/cost, q.Limit/cost
 		}
 		if !found || q.Remaining < tightest.Remaining || q.Remaining == tightest.Remaining && q.Reset > tightest.Reset {
 			tightest, found = q, true
