@@ -20,6 +20,13 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	if settings := os.Getenv(replicaEnv); settings != "" {
+		if err := runReplica(settings); err != nil {
+			fmt.Println(err)
+			os.Exit(1)
+		}
+		return
+	}
 	chosen := os.Getenv("WEIR_REDIS_SERVER")
 	var err error
 	if binary, err = exec.LookPath(cmp.Or(chosen, "redis-server")); err != nil {

@@ -1,0 +1,46 @@
+package redisstore_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/ratelimit"
+	"github.com/weir/weir/ratelimit/redisstore"
+	"github.com/weir/weir/transport"
+)
+
+// Four replicas share one provider's quota of 600 calls a minute.
+func Example() {
+	server, err := miniredis.Run() // stands in for Redis
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer server.Close()
+	addr := server.Addr()
+
+	limiter, err := redisstore.New(redisstore.Config{
+		Client:    redis.NewClient(&redis.Options{Addr: addr, ContextTimeoutEnabled: true}),
+		Algorithm: ratelimit.TokenBucket{Rate: 600, Per: time.Minute, Burst: 20},
+		Replicas:  4,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	rt, err := transport.New(nil, transport.Config{RateLimit: limiter})
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := &http.Client{Transport: rt}
+	defer client.CloseIdleConnections()
+
+	// The limiter also works by itself.
+	r, err := limiter.TryAcquire(context.Background(), "alice", 1)
+	fmt.Println(r.Allowed, err)
+	// Output: true <nil>
+}
