@@ -199,9 +199,9 @@ func TestEveryReportedWaitIsExact(t *testing.T) {
 			case r.Allowed:
 				continue
 			}
-			time.Sleep(wait - 1)
+			time.Sleep(wait - time.Nanosecond)
 			early, _ := l.Peek(t.Context(), "k")
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			if due, _ := l.Peek(t.Context(), "k"); early.Remaining >= units || due.Remaining < units {
 				t.Fatalf("%+v promised %d units after %v: %d just before, %d then", r, units, wait, early.Remaining, due.Remaining)
 			}

@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -92,7 +93,8 @@ func (m *Middleware) Guard(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		res, err := m.cfg.Limiter.TryAcquire(r.Context(), m.cfg.Key(r), cost)
+		key := m.cfg.Key(r)
+		res, err := m.cfg.Limiter.TryAcquire(r.Context(), key, cost)
 		switch {
 		case err != nil:
 			m.fail(w, cost, err)
@@ -103,9 +105,11 @@ func (m *Middleware) Guard(next http.Handler) http.Handler {
 			m.cfg.Denied.ServeHTTP(w, r)
 		default:
 			m.allowed.Add(1)
-			if line.Sleep(r.Context(), res.Delay) != nil {
-				refuse(w, http.StatusServiceUnavailable) // silence would read as 200
-				return
+			if res.Delay > 0 {
+				if res, err = m.hold(r.Context(), key, res.Delay); err != nil {
+					refuse(w, http.StatusServiceUnavailable) // silence would read as 200
+					return
+				}
 			}
 			m.describe(w.Header(), res)
 			next.ServeHTTP(w, r)
@@ -116,6 +120,14 @@ func (m *Middleware) Guard(next http.Handler) http.Handler {
 // Stats returns a snapshot of the middleware.
 func (m *Middleware) Stats() MiddlewareStats {
 	return MiddlewareStats{Allowed: m.allowed.Load(), Denied: m.denied.Load(), Exempt: m.exempt.Load(), Errors: m.failed.Load()}
+}
+
+// hold delays an admitted request, and returns the key's allowance as it stands afterwards.
+func (m *Middleware) hold(ctx context.Context, key string, delay time.Duration) (Result, error) {
+	if err := line.Sleep(ctx, delay); err != nil {
+		return Result{}, err
+	}
+	return m.cfg.Limiter.Peek(ctx, key)
 }
 
 func (m *Middleware) fail(w http.ResponseWriter, cost int, err error) {
@@ -134,7 +146,7 @@ func (m *Middleware) fail(w http.ResponseWriter, cost int, err error) {
 
 func (m *Middleware) describe(h http.Header, res Result) {
 	// The draft's t is the time until there is more quota, not until all of it is back.
-	more := seconds(res.RefillAfter - res.Delay)
+	more := seconds(res.RefillAfter)
 	h.Add("Ratelimit-Policy", m.policy)
 	h.Add("Ratelimit", m.name+";r="+strconv.Itoa(res.Remaining)+";t="+strconv.FormatInt(more, 10))
 	if !m.cfg.XHeaders {
@@ -146,7 +158,7 @@ func (m *Middleware) describe(h http.Header, res Result) {
 	}
 	h.Set("X-Ratelimit-Limit", strconv.Itoa(res.Limit))
 	h.Set("X-Ratelimit-Remaining", strconv.Itoa(res.Remaining))
-	h.Set("X-Ratelimit-Reset", strconv.FormatInt(seconds(res.ResetAfter-res.Delay), 10))
+	h.Set("X-Ratelimit-Reset", strconv.FormatInt(seconds(res.ResetAfter), 10))
 }
 
 func refuse(w http.ResponseWriter, status int) { http.Error(w, http.StatusText(status), status) }

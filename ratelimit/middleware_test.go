@@ -140,7 +140,7 @@ func TestALeakyBucketHoldsRequestsUntilTheClientLeaves(t *testing.T) {
 		h := newMiddleware(t, ratelimit.LeakyBucket{Rate: 1, Per: time.Second, Burst: 5}, ratelimit.MiddlewareConfig{}).Guard(noContent)
 		start := time.Now()
 		serveWith(h, "")
-		expectResponse(t, serveWith(h, ""), 204, nil)
+		expectResponse(t, serveWith(h, ""), 204, map[string]string{"RateLimit": `"default";r=5;t=1`}) // as of the end of the hold
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
 		w := httptest.NewRecorder()

@@ -3,6 +3,7 @@
 // [New] returns a [Limiter] that keeps an allowance for each key in this process, by the
 // [Algorithm] of your choice; [TokenBucket] suits most uses. Package redisstore shares the same
 // limits between processes. [Middleware] puts either in front of an HTTP handler.
+// [Pacer] is for the other side: a client that has to keep to a server's quota.
 package ratelimit
 
 import (

@@ -42,8 +42,8 @@ func TestWaitersPassInOrderWhateverTheirCost(t *testing.T) {
 			t.Errorf("another key got %v, with %+v", err, l.Stats())
 		}
 		wg.Wait()
-		for i, want := range []time.Duration{0, 5, 6, 9, 10} {
-			if passed[i] != want*time.Second {
+		for i, want := range []float64{0, 5, 6, 9, 10} {
+			if passed[i].Seconds() != want {
 				t.Fatalf("passed at %v", passed)
 			}
 		}

@@ -48,7 +48,7 @@ func windowEngine(name string, rate int, per time.Duration, slack int, s store) 
 		return engine{}, err
 	}
 	spacing := func(n int) time.Duration {
-		return per * min(time.Duration(max(0, n/rate-slack)), maxPer/per)
+		return per * time.Duration(min(int64(max(0, n/rate-slack)), int64(maxPer/per)))
 	}
 	return engine{store: s, policy: Policy{rate, per}, limit: rate, spacing: spacing}, nil
 }

@@ -143,5 +143,5 @@ func (w window) share(n int) ratelimit.Algorithm {
 
 // times returns n×d, or about a century and a half if that is less.
 func times(d time.Duration, n int) time.Duration {
-	return d * min(time.Duration(n), math.MaxInt64/2/d)
+	return d * time.Duration(min(int64(n), math.MaxInt64/2/int64(d)))
 }

@@ -21,7 +21,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer server.Close()
 	addr := server.Addr()
 
 	limiter, err := redisstore.New(redisstore.Config{
@@ -37,10 +36,11 @@ func Example() {
 		log.Fatal(err)
 	}
 	client := &http.Client{Transport: rt}
-	defer client.CloseIdleConnections()
 
 	// The limiter also works by itself.
 	r, err := limiter.TryAcquire(context.Background(), "alice", 1)
 	fmt.Println(r.Allowed, err)
+	client.CloseIdleConnections()
+	server.Close()
 	// Output: true <nil>
 }
