@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
 	"time"
 
 	"github.com/weir/weir/ratelimit"
+	"github.com/weir/weir/transport"
 )
 
 func ExamplePacer() {
@@ -29,4 +31,16 @@ func ExamplePacer() {
 	_, err = pacer.TryAcquire(ratelimit.Call{})
 	fmt.Println(errors.Is(err, ratelimit.ErrPaced))
 	// Output: true
+}
+
+// A transport has a Pacer for each dependency and credential.
+func ExamplePacerConfig() {
+	rt, err := transport.New(nil, transport.Config{
+		Pace: ratelimit.PacerConfig{RequestsPerMinute: 500, TokensPerMinute: 200_000},
+		Cost: func(req *http.Request) int { return int(max(req.ContentLength, 0) / 4) },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	_ = &http.Client{Transport: rt}
 }

@@ -100,6 +100,9 @@ func (s Server) stretch(work time.Duration) time.Duration {
 }
 
 func (sc Scenario) validate() error {
+	if len(sc.Phases) == 0 {
+		return errors.New("weirtest: Scenario.Phases is empty, must hold at least one")
+	}
 	w := sc.Work
 	err := cmp.Or(
 		positive("Deadline", sc.Deadline), notNegative("Slack", sc.Slack), notNegative("Replicas", sc.Replicas),
@@ -107,9 +110,6 @@ func (sc Scenario) validate() error {
 	)
 	if w.SlowShare > 0 {
 		err = cmp.Or(err, positive("Work.SlowMedian", w.SlowMedian))
-	}
-	if len(sc.Phases) == 0 {
-		err = cmp.Or(err, errors.New("Phases is empty, must hold at least one"))
 	}
 	for i, p := range sc.Phases {
 		if bad := p.validate(); bad != nil {
