@@ -1,0 +1,46 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/ingress"
+)
+
+// Ingress collects a server's admission control.
+func Ingress(name string, l *ingress.Limiter) prometheus.Collector {
+	if l == nil {
+		return nilPart("Ingress", name)
+	}
+	type stats = ingress.Stats
+	return inbound(name, l.Stats, []family[stats]{
+		gauge("webhook_ingress_concurrency_limit", "Requests that the server handles at once.",
+			func(s stats) int { return s.Adaptive.Limit }),
+		gauge("webhook_ingress_inflight_requests", "Requests that hold a permit.",
+			func(s stats) int { return s.Adaptive.InFlight }),
+		gauge("webhook_ingress_queue_length", "Requests that wait for a permit.",
+			func(s stats) int { return s.Adaptive.Queued }),
+		histogram("webhook_ingress_queue_delay_seconds", "Time that admitted requests waited for a permit.",
+			func(s stats) adaptive.Histogram { return s.Adaptive.Waits }),
+		flag("webhook_ingress_overloaded", "1 while the queue's delay stays above its target.",
+			func(s stats) bool { return s.Adaptive.Overloaded }),
+		histogram("webhook_ingress_request_latency_seconds", "Time in the handler, for requests that succeeded.",
+			func(s stats) adaptive.Histogram { return s.Adaptive.Latencies }),
+		seconds("webhook_ingress_baseline_latency_seconds", "Time in the handler expected with no load; 0 while unknown.",
+			func(s stats) time.Duration { return s.Adaptive.Baseline }),
+		counters("webhook_ingress_admitted_total", "priority", "Requests that reached the handler.",
+			func(s stats) counts { return byPriority(s.Admitted) }),
+		counters("webhook_ingress_shed_total", "priority", "Requests that did not reach the handler.",
+			func(s stats) counts { return byPriority(s.Shed) }),
+		counter("webhook_ingress_rate_limited_total", "Those of the shed requests that were over their sender's limit.",
+			func(s stats) uint64 { return s.RateLimited }),
+		counter("webhook_ingress_slow_clients_total", "Permits taken back from clients that were slow to send or receive.",
+			func(s stats) uint64 { return s.SlowClients }),
+	})
+}
+
+func byPriority(c ingress.Counts) counts {
+	return counts{"low": c.Low, "default": c.Default, "high": c.High}
+}
