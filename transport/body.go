@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"runtime"
@@ -54,7 +55,7 @@ func (b *body) Read(p []byte) (int, error) {
 	}
 	switch c := b.call; {
 	case err == nil:
-	case err == io.EOF, c.gaveUp(), c.upload.failed():
+	case err == io.EOF, c.gaveUp(), c.upload.failed(): //nolint:errorlint // a wrapped EOF is a broken body
 		b.end(nil)
 	default:
 		b.end(err)
@@ -125,7 +126,7 @@ func (d *droppable) Read(p []byte) (int, error) {
 	if err != nil {
 		d.cleanup.Stop()
 	}
-	if err == io.EOF && d.resp.Trailer == nil {
+	if errors.Is(err, io.EOF) && d.resp.Trailer == nil {
 		d.resp.Trailer = d.original.Trailer // net/http puts undeclared trailers there
 	}
 	return n, err

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"time"
 
 	"github.com/weir/weir/adaptive"
@@ -27,13 +28,25 @@ func (d *dependency) limitChanged(change adaptive.Change) {
 func (c *call) acquireLimiter() (err error) {
 	switch l := c.dep.limiter; c.mode {
 	case Protect:
-		c.permit, err = l.Acquire(c.ctx)
+		ctx, cancel := c.queueContext()
+		defer cancel()
+		c.permit, err = l.Acquire(ctx)
 	case Batch:
 		c.permit, err = l.Wait(c.ctx)
 	default:
 		c.permit, err = l.TryAcquire()
 	}
 	return err
+}
+
+// queueContext ends a wait shortly before http.Client.Timeout does. Once that has fired, the client
+// swaps any error for a bare timeout, and the caller could not tell that nothing was sent.
+func (c *call) queueContext() (context.Context, context.CancelFunc) {
+	if c.req.Cancel == nil { //nolint:staticcheck // the only sign that http.Client.Timeout is set
+		return c.ctx, func() {}
+	}
+	left := c.timeLeft()
+	return context.WithTimeout(c.ctx, left-left/20)
 }
 
 // tellLimiter reports an attempt at its headers, which is where its latency ends.

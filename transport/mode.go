@@ -9,8 +9,8 @@ import (
 type Mode uint8
 
 const (
-	// Protect, the default, lets a call wait briefly for the pacer and the limiter, and refuses it
-	// when waiting would not help.
+	// Protect lets a call wait for the pacer and the limiter, and refuses it when waiting would
+	// not help. It is the default.
 	Protect Mode = iota
 
 	// FailFast never queues: a call goes out at once or is refused. Retries still back off.

@@ -52,7 +52,10 @@ func (c *call) send(req *http.Request, a *attempt) {
 	a.Dependency, a.Request, a.Number = c.dep.key, c.req, c.attempts
 	start := clock.Now()
 	c.resp, c.err = c.roundTrip(req, timeout)
-	a.Response, a.Err, a.Latency = c.resp, c.err, time.Since(start)
+	a.Response, a.Err = c.resp, c.err
+	if cfg := c.dep.cfg; c.err != nil || cfg.Classify != nil || cfg.OnAttempt != nil {
+		a.Latency = time.Since(start) // nothing else reads it, and the clock is not free
+	}
 
 	a.neverSent = c.err != nil && (conn.neverConnected() || errors.Is(c.err, ErrNotSent))
 	c.reached = c.reached || !a.neverSent

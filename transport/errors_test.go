@@ -1,0 +1,99 @@
+package transport_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir/breaker"
+	"github.com/weir/weir/transport"
+)
+
+func TestErrNotSentNeedsProofForEveryAttempt(t *testing.T) {
+	noDial := dialFailure(errRefusedDial)
+	resentByNetHTTP := func(req *http.Request) (*http.Response, error) {
+		httptrace.ContextClientTrace(req.Context()).GotConn(httptrace.GotConnInfo{})
+		return noDial(req)
+	}
+	inner := fail(&transport.RefusedError{Err: errRefusedDial})
+	for name, c := range map[string]struct {
+		script  []reply
+		notSent bool
+	}{
+		"no attempt connected":            {[]reply{noDial}, true},
+		"the first was reset":             {[]reply{fail(io.EOF), noDial}, false},
+		"the first was answered":          {[]reply{status(429), noDial}, false},
+		"net/http connected, then failed": {[]reply{resentByNetHTTP}, false},
+		"the base does not trace":         {[]reply{fail(errRefusedDial)}, false},
+		"an inner transport refused all":  {[]reply{inner}, true},
+		"an inner transport refused last": {[]reply{fail(io.EOF), inner}, false},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			err := do(newRig(t, transport.Config{}, c.script...), post(t.Context(), "Idempotency-Key", "k")).err
+			want(t, "matches ErrNotSent", errors.Is(err, transport.ErrNotSent), c.notSent)
+			op, _ := errors.AsType[*net.OpError](err)
+			want(t, "the dial error", op, errRefusedDial)
+		})
+	}
+}
+
+func TestARefusedRedirectDoesNotHideThatThePostWasSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, transport.Config{})
+		r.trip()
+		r.play(status(303, "Location", testURL))
+		_, err := (&http.Client{Transport: r}).Post("http://pay.test/charge", "", nil)
+		want(t, "refused", errors.Is(err, breaker.ErrOpen), true)
+		want(t, "matches ErrNotSent", errors.Is(err, transport.ErrNotSent), false)
+	})
+}
+
+func TestACallWhoseContextIsOverIsNotSent(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	body := newSpyBody("a")
+	err := do(newRig(t, transport.Config{}), request(ctx, "POST", body)).err
+	want(t, "matches both", errors.Is(err, context.Canceled) && errors.Is(err, transport.ErrNotSent), true)
+	want(t, "closes", body.closes.Load(), 1)
+}
+
+func TestATimeoutStaysATimeoutThroughHTTPClient(t *testing.T) {
+	dialTimeout := dialFailure(&net.DNSError{IsTimeout: true})
+	for name, reply := range map[string]reply{"dial": dialTimeout, "attempt": hang} {
+		bubble(t, name, func(t *testing.T) {
+			r := newRig(t, transport.Config{AttemptTimeout: time.Second}, reply)
+			_, err := (&http.Client{Transport: r}).Do(post(t.Context()))
+			urlErr, _ := errors.AsType[*url.Error](err)
+			want(t, "Timeout and Temporary", urlErr.Timeout() && urlErr.Temporary(), true)
+		})
+	}
+}
+
+func TestClientTimeoutIsATimeoutEvenIfItsOtherTimerFiresFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, transport.Config{}, func(req *http.Request) (*http.Response, error) {
+			deadline, _ := req.Context().Deadline()
+			time.Sleep(time.Until(deadline))
+			return nil, errors.New("net/http: request canceled")
+		})
+		_, _ = (&http.Client{Transport: r, Timeout: 5 * time.Second}).Get(testURL)
+		want(t, "breaker", r.stats().Breaker.Counts, breaker.Counts{Timeouts: 1})
+		want(t, "attempts", r.attempts(), 1)
+	})
+}
+
+func TestAWaitForTheLimiterEndsBeforeClientTimeoutHidesTheReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, transport.Config{Limiter: fixedLimit(1)}, status(200))
+		defer r.hold(t.Context()).Close()
+		_, err := (&http.Client{Transport: r, Timeout: 5 * time.Second}).Do(post(t.Context()))
+		want(t, "matches ErrNotSent", errors.Is(err, transport.ErrNotSent), true)
+	})
+}
