@@ -42,9 +42,15 @@ func (c *auto) Observe(now time.Time, e Event) Decision {
 		c.ramp.next = now.Add(rampStep)
 	}
 
+	if e.Outcome == Answered && c.view.AgeAfter == 0 && c.model.phase == following {
+		c.view.AgeAfter = max(minPatience, 2*e.Latency) // until there is a baseline
+	}
+
 	d := c.view
 	if wanted := e.Kind == Blocked || e.Queued > 0; wanted && c.model.phase == following {
 		switch {
+		case d.AgeAfter == 0 && c.model.limit >= blindLimit:
+		case c.lateness.alarmed() && d.Baseline == 0:
 		case c.lateness.alarmed():
 			d.Patience = c.model.normal.patience()
 		case c.model.wary || c.model.normal.swamped(c.window.drops):
@@ -64,7 +70,10 @@ func (c *auto) adopt(m model) {
 	c.window.reset(m.cohort())
 }
 
-const rampStep = 50 * time.Millisecond
+const (
+	rampStep   = 50 * time.Millisecond
+	blindLimit = 1000 // the most that is reached before the first answer
+)
 
 // ramp lets the limit follow demand between windows: one more for each caller that finds it full
 // and each answer that leaves callers waiting, at most doubling in a step. A steady stream is thus

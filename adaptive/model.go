@@ -39,9 +39,10 @@ type follower struct {
 
 // steerer is the state of the steering phase. It counts windows in a row.
 type steerer struct {
-	roomy int // with callers waiting and no queue at the dependency
-	heavy int // with too long a queue there
-	idle  int // with nobody waiting
+	capped bool // refusals bound the limit, not latency
+	roomy  int  // with callers waiting and no queue at the dependency
+	heavy  int  // with too long a queue there
+	idle   int  // with nobody waiting
 }
 
 const (
@@ -95,11 +96,14 @@ func (m *model) nextFollowing(s sample) {
 		m.normal.drops = m.recent
 	}
 	switch {
-	case r.slow && s.blocked:
-		m.investigate(s, min(probeLoad*float64(s.peak), max(s.load-r.excess(), m.usual)), ReasonLatency)
+	case s.rising && s.blocked && m.normal.latency.calls <= s.latency.calls:
+		m.investigate(s, s.load/2, ReasonLatency)
+		m.probe.timing, m.probe.urgent, m.probe.size = true, true, minCohort/2
+	case r.slow && s.blocked || r.piled:
+		m.investigate(s, min(probeLoad*float64(s.peak), max(s.load-r.excess(), m.usual, s.load/4)), ReasonLatency)
 	case m.recent.drops >= 4 && m.recent.share() > minDropShare && m.recent.above(m.normal.drops, 4):
 		s.drops = m.recent
-		m.investigate(s, m.lighter(s), ReasonOverload)
+		m.investigate(s, m.lighter(s, false), ReasonOverload)
 	case r.slow: // Every caller fits, so a cut could only do harm. If this lasts, it is normal.
 		if m.steady.known() && m.steady.differs(s.latency) {
 			m.steady = level{}
@@ -112,12 +116,9 @@ func (m *model) nextFollowing(s sample) {
 		m.normal.blend(s.latency, longMemory)
 		m.normal.proven = m.normal.proven || m.normal.latency.calls >= recentMemory
 		m.normal.hold = max(s.hold.Seconds(), m.normal.latency.seconds())
-		if r.excess() > 0 && s.blocked {
-			return
-		}
 		m.peak, m.usual = max(float64(s.peak), 0.99*m.peak), s.load
 		limit := max(2*m.peak, float64(m.limits.Initial))
-		if underused(s.peak, m.limit) {
+		if s.blocked || underused(s.peak, m.limit) {
 			limit = min(limit, m.limit)
 		}
 		m.move(limit, ReasonDemand)
@@ -130,25 +131,29 @@ func (m *model) nextSteering(s sample) {
 	if !r.slow && s.hold > 0 { // slowly, as the mean hold lags behind an overload
 		m.normal.hold = max(min(s.hold.Seconds()-max(0, s.latency.seconds()-m.normal.latency.seconds()), 1.1*m.normal.hold), m.normal.latency.seconds())
 	}
-	if s.latency.known() && s.latency.log < m.normal.latency.log && m.normal.latency.differs(s.latency) {
+	if s.latency.known() && m.normal.latency.log-s.latency.log > 0.05+3*m.normal.latency.noise(s.latency) {
 		m.normal.blend(s.latency, 2*s.latency.calls)
 	}
 	m.count(s, r)
+	if m.capped = !r.slow && (m.capped || r.refused); m.capped {
+		m.normal.blend(s.latency, longMemory)
+		r.queued, r.wanted = 0, queueShare*s.load/2+queueFloor*2
+	}
 	switch {
 	case m.heavy >= heavyWindows:
-		m.investigate(s, m.lighter(s), ReasonProbe)
+		m.investigate(s, m.lighter(s, !m.capped), ReasonProbe)
 	case r.refused:
 		share := (s.drops.share() - m.normal.drops.share()) / (1 - m.normal.drops.share())
 		m.move(min(math.Floor(m.limit)-0.7, min(m.limit, float64(s.peak))*(1-share/2)), ReasonOverload)
-	case m.idle >= idleWindows:
+	case m.idle >= idleWindows || m.roomy >= 5 && underused(s.peak, m.limit):
 		m.follow(m.limit, ReasonDemand)
 	case !s.blocked:
 	case r.slow:
 		m.move(max(m.limit/2, min(m.limit, float64(s.peak))-r.excess()), ReasonLatency)
 	case r.excess() > 0:
-		m.move(m.limit-r.excess()/3, ReasonLatency)
+		m.move(m.limit-min(r.excess(), 1.5*r.wanted)/3, ReasonLatency)
 	default:
-		step := min(-r.excess(), r.wanted) / 3
+		step := min(-r.excess(), 1.5*r.wanted) / 3
 		if m.roomy > 2 {
 			step = min(max(step, m.limit/40)*math.Exp2(float64(m.roomy-2)), m.limit)
 		}
@@ -157,11 +162,14 @@ func (m *model) nextSteering(s sample) {
 }
 
 const heavyWindows = 4
+const precision = 0.1
 
 func (t *steerer) count(s sample, r reading) {
 	t.roomy, t.heavy, t.idle = t.roomy+1, t.heavy+1, t.idle+1
-	if r.refused || r.queued > r.wanted/2 {
+	if r.refused || r.excess() > 0 {
 		t.roomy = 0
+	} else if r.queued > r.wanted/2 {
+		t.roomy = max(0, t.roomy-2)
 	} else if !s.blocked || s.load < 0.8*float64(s.peak) {
 		t.roomy--
 	}
@@ -182,6 +190,8 @@ func (m *model) view() Decision {
 	}
 	if m.phase == steering && m.roomy < 5 || m.phase == probing && m.probe.urgent {
 		d.Patience = m.normal.patience()
+	} else if m.phase == probing { // the wait is of our own making, so it should cost no calls
+		d.Patience = 4 * max(m.normal.patience(), d.Latency)
 	}
 	return d
 }
@@ -189,8 +199,11 @@ func (m *model) view() Decision {
 // cohort is the size of the next window: a round of calls, and enough to judge by.
 func (m *model) cohort() int {
 	n := max(min(m.last.load, m.limit), min(minCohort, max(minCohort/2, 4*m.limit)))
-	if m.phase == probing {
-		n = max(min(n, max(m.limit, m.probe.needs)), m.probe.needs)
+	if m.phase != following && !m.capped {
+		n = max(n, min(m.normal.latency.variance/(precision*precision), 4*m.limit+minCohort))
+	}
+	if m.phase == probing && m.probe.size > 0 {
+		n = max(m.limit, m.probe.size)
 	}
 	return int(n)
 }

@@ -27,7 +27,8 @@ type reading struct {
 	queued  float64 // calls waiting at the dependency, by Vegas: throughput × extra latency
 	wanted  float64 // how many should be
 	slow    bool    // latency is too high for chance to explain
-	refused bool    // and likewise the drops
+	piled   bool
+	refused bool // and likewise the drops
 }
 
 func (r reading) troubled() bool { return r.slow || r.refused }
@@ -45,15 +46,32 @@ func (n normal) read(s sample) reading {
 	throughput := s.load / (n.hold + max(0, extra))
 	// A queue adds the same delay to every call, so it should be judged against the mean hold;
 	// contention multiplies each call's time, so against the baseline. This lies between.
-	tolerated := max(queueShare*math.Sqrt(base*n.hold), noise*base)
+	tolerated := max(queueShare*math.Sqrt(base*n.hold), 1.25*noise*base)
 	r.queued, r.wanted = throughput*extra, throughput*tolerated+queueFloor
 	r.slow = s.latency.log-2*noise > n.latency.log+math.Log(slowRatio) && r.queued > r.wanted
+	r.piled = r.slow && s.latency.log-noise > n.latency.log+math.Log(2.2) && s.load >= minCohort/2
 	return r
 }
 
 // capacity estimates the right limit from a window at a heavier load.
 func (n normal) capacity(s sample) float64 {
-	return s.load*min(1, (1-s.drops.share())/max(0.01, 1-n.drops.share())) - n.read(s).excess()
+	r := n.read(s)
+	if r.refused && !r.slow {
+		return s.accepted() / max(0.1, 1-n.drops.share())
+	}
+	return s.load - r.excess()
+}
+
+// noise is the standard error of the difference between two levels. It takes the baseline's spread:
+// their own may be huge, if their calls ran while the dependency was changing.
+func (n normal) noise(l, m level) float64 {
+	return math.Sqrt(n.latency.variance * (1/max(1, l.calls) + 1/max(1, m.calls)))
+}
+
+// differ reports whether t's latency is unlike that of s, or its drops far fewer.
+func (n normal) differ(s, t sample) bool {
+	timed := s.latency.known() && t.latency.known()
+	return timed && math.Abs(s.latency.log-t.latency.log) > 0.05+2*n.noise(s.latency, t.latency) || t.drops.farBelow(s.drops)
 }
 
 // beatenBy reports whether s is so much better than normal that normal must have included our own load.

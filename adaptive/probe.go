@@ -15,98 +15,112 @@ const (
 // normally, or until a lighter load makes no difference, in which case that is the new normal.
 type probe struct {
 	from    phase
-	limit   float64       // before the probe
-	heavier sample        // the last window at a heavier load
-	same    sample        // the windows since then, pooled, while they are no different
+	limit   float64 // before the probe
+	routine bool    // the schedule started it
+	timing  bool    // latency is in question, not only drops
+	urgent  bool    // callers were already waiting, so they should not wait long
+	size    float64 // of its windows, if not the usual
+
 	origin  sample        // the window that started it
-	took    time.Duration // its first step, with the wait for the load to fall
-	steps   int
-	flat    int     // windows in same
-	helped  bool    // some step has made things better
-	routine bool    // it was started by the schedule
-	urgent  bool    // there is evidence of overload, so callers should not wait long
-	needs   float64 // calls in a window
+	worst   level         // of all its windows
+	heavier sample        // the last window that was different from those after it
+	same    sample        // the windows after it, pooled
+	flat    int           // how many those are
+	took    time.Duration // the first window; 0 until then
 }
 
 // investigate starts a probe at the given limit, because of s.
 func (m *model) investigate(s sample, limit float64, why Reason) {
-	slow := m.normal.read(s).slow
-	m.probe = probe{from: m.phase, limit: m.limit, origin: s, heavier: s, urgent: slow || m.phase == steering, needs: minCohort}
+	r := m.normal.read(s)
+	m.probe = probe{
+		from: m.phase, limit: m.limit,
+		timing: r.slow || m.phase == steering && !m.capped,
+		urgent: r.slow && s.blocked || m.phase == steering,
+		origin: s, worst: s.latency, heavier: s,
+	}
 	switch {
-	case slow:
-		m.probe.needs = minCohort / 2
-	case m.phase == following:
-		m.probe.needs = max(minCohort, 5/max(minDropShare, s.drops.share()))
+	case r.piled: // a large difference shows in few calls
+		m.probe.size = minCohort / 2
+	case !m.probe.timing && m.phase == following:
+		m.probe.size = max(minCohort, 5/max(minDropShare, s.drops.share()))
 	}
 	m.phase, m.schedule.at = probing, time.Time{}
 	m.move(limit, why)
 }
 
-// recheck starts a routine probe. Without these, a baseline that was learned under load would stand for ever.
+// recheck starts a routine probe. Without these, a baseline learned under load would stand for ever.
 func (m model) recheck() model {
 	s := m.last
 	s.drops = m.recent
-	m.investigate(s, m.lighter(s), ReasonProbe)
+	m.investigate(s, m.lighter(s, m.phase == steering && !m.capped), ReasonProbe)
 	m.probe.routine = true
 	return m
 }
 
 // lighter is the limit for the step after s.
-func (m *model) lighter(s sample) float64 {
-	r := m.normal.read(s)
-	load := min(m.limit, s.load) * (1 - s.drops.share())
-	if !r.slow && (m.phase == following || m.phase == probing && !m.probe.urgent) {
-		return dropProbeLoad * load
+func (m *model) lighter(s sample, timing bool) float64 {
+	if !timing {
+		return dropProbeLoad * min(m.limit, s.accepted())
 	}
-	return min(probeLoad*load, max(load/3, load-r.excess()))
+	load := min(m.limit, s.load) * (1 - s.drops.share())
+	return min(probeLoad*load, max(load/3, load-m.normal.read(s).excess()))
 }
 
 func (m *model) nextProbing(s sample) {
-	p := &m.probe
-	if p.steps++; p.steps == 1 && p.routine {
-		p.took = s.took
+	p, n := &m.probe, &m.normal
+	first := p.took == 0
+	if first {
+		p.took = max(1, s.took)
 	}
-	r, beaten := m.normal.read(s), m.normal.beatenBy(s)
+	if s.latency.known() && s.latency.log > p.worst.log {
+		p.worst = s.latency
+	}
+	r, beaten := n.read(s), n.beatenBy(s)
+	trusted := n.proven || !p.timing
 	switch {
-	case !r.troubled() && !beaten && (m.normal.proven || !p.urgent) && (p.routine || r.excess() <= 0):
-		m.normal.blend(s.latency, 6*s.latency.calls)
-		m.normal.drops = m.normal.drops.merge(s.drops, recentMemory)
-		if p.routine && !m.normal.read(p.heavier).troubled() || p.routine && p.steps == 1 {
+	case trusted && !r.troubled() && !beaten && (p.routine || r.excess() <= 0):
+		n.blend(s.latency, 6*s.latency.calls)
+		n.drops = n.drops.merge(s.drops, recentMemory)
+		if p.routine && (first || !n.read(p.heavier).troubled()) {
 			m.schedule.relax()
 			m.resume()
-			return
+		} else {
+			m.settle()
 		}
-		m.settle()
-	case p.heavier.differs(s) || p.same.differs(s) || beaten && p.steps == 1:
-		p.helped = p.helped || s.latency.log < p.heavier.latency.log || s.drops.farBelow(p.heavier.drops)
+	case n.differ(p.heavier, s) || beaten && first:
 		p.heavier, p.same, p.flat = s, sample{}, 0
-		m.move(m.lighter(s), ReasonProbe)
+		m.move(m.lighter(s, p.timing), ReasonProbe)
 	default:
 		p.same.latency = p.same.latency.merge(s.latency, longMemory)
 		p.same.drops = p.same.drops.merge(s.drops, longMemory)
-		// Bad news needs a second window: by then the other replicas have cut their load too.
 		p.flat++
-		if (r.slow || !m.normal.proven && p.urgent) && math.Log(p.heavier.load/s.load) < 0.4+3*p.heavier.latency.noise(p.same.latency) && (int(m.limit) > m.limits.Min || p.flat < 4) {
+		// Had the queue been ours, latency would have fallen as much as the load did.
+		telling := math.Log(p.heavier.load/s.load) > 0.3+2.5*n.noise(p.heavier.latency, p.same.latency)
+		switch {
+		case (r.slow || !trusted) && !telling && (int(m.limit) > m.limits.Min || p.flat < 4):
 			m.move(probeLoad*min(m.limit, s.load), ReasonProbe)
-			return
+		case p.flat >= 2 || beaten: // bad news needs a second window, by when other replicas have cut too
+			m.renew()
 		}
-		if p.flat < 2 && !beaten {
-			return
+	}
+}
+
+// renew ends a probe by taking what it saw at its lightest loads as normal.
+func (m *model) renew() {
+	p, n := &m.probe, &m.normal
+	if l := p.same.latency; p.timing && l.known() {
+		if n.proven && math.Abs(l.log-n.latency.log) < 3*n.noise(n.latency, l) {
+			n.blend(l, 3*l.calls)
+		} else {
+			n.rebase(l)
 		}
-		if !p.heavier.differs(p.same) {
-			p.same.latency = p.same.latency.merge(p.heavier.latency, longMemory)
-			p.same.drops = p.same.drops.merge(p.heavier.drops, longMemory)
-		}
-		if p.urgent {
-			m.normal.rebase(p.same.latency)
-			m.normal.proven = true
-		}
-		m.normal.drops = p.same.drops
-		if p.helped || beaten {
-			m.settle()
-			return
-		}
-		m.schedule.calm = 0
+		n.proven = true
+	}
+	n.drops = p.same.drops.merge(p.heavier.drops, longMemory)
+	m.schedule.calm = 0
+	if p.worst.log-n.latency.log > 0.2+2*n.noise(p.worst, n.latency) || n.drops.farBelow(p.origin.drops) {
+		m.settle()
+	} else {
 		m.resume()
 	}
 }
@@ -118,7 +132,7 @@ func (m *model) resume() {
 		return
 	}
 	m.phase, m.heavy = steering, 0
-	m.move(max(m.probe.limit, m.probe.heavier.load), ReasonRestored)
+	m.move(m.probe.limit, ReasonRestored)
 }
 
 // settle ends a probe that found the capacity: it lies below the last load that was too heavy.
@@ -129,6 +143,7 @@ func (m *model) settle() {
 	}
 	m.schedule.calm, m.recent = 0, m.normal.drops
 	m.steer(limit, ReasonHeadroom)
+	m.capped = !m.probe.timing
 }
 
 // schedule times the routine probes. They start on multiples of a power of two on the wall clock,
