@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"runtime"
 	"time"
@@ -11,8 +12,8 @@ import (
 	"github.com/weir/weir/internal/sse"
 )
 
-// deliver returns the call's outcome, and leaves its permits with the response body.
-func (c *call) deliver() (*http.Response, error) {
+// deliver returns the call's outcome. A response gets b as its body, which takes over the lease.
+func (c *call) deliver(b *body, later *watchlist) (*http.Response, error) {
 	resp := c.resp
 	if resp == nil {
 		return nil, c.withProof(c.err)
@@ -23,60 +24,48 @@ func (c *call) deliver() (*http.Response, error) {
 		return resp, nil
 	}
 
-	b := &c.body
-	b.call, b.src, resp.Body = c, resp.Body, b
+	b.src, resp.Body = resp.Body, b
 	if types := resp.Header["Content-Type"]; len(types) > 0 && sse.IsStream(types[0]) {
 		b.events = new(sse.Watcher)
 	}
-	c.delivered = true
-	if c.ctx.Done() != nil {
-		b.stop = context.AfterFunc(c.ctx, func() { c.finish(nil) })
+	if timeout := c.idleTimeout(); timeout > 0 && c.cancel != nil {
+		b.src = newIdleBody(b.src, timeout, c.cancel)
 	}
-	if _, bounded := c.ctx.Deadline(); !bounded || resp.ContentLength < 0 {
+	c.delivered = true
+
+	streamed := resp.ContentLength < 0
+	switch {
+	case c.ctx.Done() == nil:
+	case streamed:
+		b.watchContext()
+	default:
+		later.add(c.lease)
+	}
+	if _, bounded := c.ctx.Deadline(); streamed || !bounded {
 		return watchForDrop(resp, b), nil
 	}
 	return resp, nil
 }
 
-// body passes a response body through, and finishes the call when it ends, fails or is closed.
+// body passes a response body through, and finishes the lease when it ends, fails or is closed.
 type body struct {
-	call   *call
+	lease
 	src    io.ReadCloser
-	stop   func() bool  // stops watching the context; nil if that cannot end
 	events *sse.Watcher // nil unless this is an event stream
-	idle   *time.Timer
 }
 
 func (b *body) Read(p []byte) (int, error) {
-	n, err := b.readWithinIdleTimeout(p)
+	n, err := b.src.Read(p)
 	if b.events != nil && b.events.Overloaded(p[:n]) {
 		// This is the stream's last event, and some SDKs neither read on nor close.
 		b.finish(errOverloadEvent)
 	}
-	switch c := b.call; {
+	switch {
 	case err == nil:
-	case err == io.EOF, c.gaveUp(), c.upload.failed(): //nolint:errorlint // a wrapped EOF is a broken body
+	case err == io.EOF, b.gaveUp(), b.upload.failed():
 		b.end(nil)
 	default:
 		b.end(err)
-	}
-	return n, err
-}
-
-// readWithinIdleTimeout times only the Read, since a caller that is slow to ask is not silence.
-func (b *body) readWithinIdleTimeout(p []byte) (int, error) {
-	timeout, cancel := b.call.idleTimeout(), b.call.cancel
-	switch {
-	case timeout == 0 || cancel == nil:
-		return b.src.Read(p)
-	case b.idle == nil:
-		b.idle = time.AfterFunc(timeout, func() { cancel(ErrStreamIdle) })
-	default:
-		b.idle.Reset(timeout)
-	}
-	n, err := b.src.Read(p)
-	if !b.idle.Stop() && err != io.EOF {
-		err = ErrStreamIdle
 	}
 	return n, err
 }
@@ -88,19 +77,35 @@ func (b *body) Close() error {
 	return b.src.Close()
 }
 
-func (b *body) finish(err error) {
-	if b.stop != nil && !b.call.finished.Load() {
-		b.stop()
-	}
-	b.call.finish(err)
-}
-
 // end is finish when nothing more will be read, so that the attempt's context can go too.
 func (b *body) end(err error) {
 	b.finish(err)
-	if cancel := b.call.cancel; cancel != nil {
-		cancel(nil)
+	if b.cancel != nil {
+		b.cancel(nil)
 	}
+}
+
+// idleBody cancels its attempt when a Read takes too long. It times only the Read, since a caller
+// that is slow to ask is not silence.
+type idleBody struct {
+	io.ReadCloser
+	timeout time.Duration
+	timer   *time.Timer
+}
+
+func newIdleBody(src io.ReadCloser, timeout time.Duration, cancel context.CancelCauseFunc) *idleBody {
+	timer := time.AfterFunc(math.MaxInt64, func() { cancel(ErrStreamIdle) })
+	timer.Stop()
+	return &idleBody{src, timeout, timer}
+}
+
+func (b *idleBody) Read(p []byte) (int, error) {
+	b.timer.Reset(b.timeout)
+	n, err := b.ReadCloser.Read(p)
+	if !b.timer.Stop() && err != io.EOF {
+		err = ErrStreamIdle
+	}
+	return n, err
 }
 
 // droppable is a response that finishes its call when it is collected. It is a copy because

@@ -43,6 +43,27 @@ func TestPermitsAreHeldUntilTheFirstSignThatTheBodyIsOver(t *testing.T) {
 	}
 }
 
+func TestShortBodiesLeftOpenGiveTheirPermitsBackWhenTheirContextEnds(t *testing.T) {
+	for _, open := range []time.Duration{0, time.Minute} {
+		bubble(t, open.String(), func(t *testing.T) {
+			r := newRig(t, transport.Config{}, status(200))
+			for range 2 {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+				concurrently(10, func(int) {
+					r.hold(ctx)
+					r.get(ctx)
+				})
+				time.Sleep(open)
+				want(t, "permits while open", r.stats().Bulkhead.InFlight, 10)
+				cancel()
+				time.Sleep(10 * time.Millisecond)
+				synctest.Wait()
+				want(t, "permits afterwards", r.stats().Bulkhead.InFlight, 0)
+			}
+		})
+	}
+}
+
 func TestAResponseWithNoBodyHoldsNothing(t *testing.T) {
 	for name, body := range map[string]io.ReadCloser{"NoBody": http.NoBody, "nil": nil} {
 		bubble(t, name, func(t *testing.T) {

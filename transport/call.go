@@ -4,23 +4,19 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/breaker"
-	"github.com/weir/weir/bulkhead"
 	"github.com/weir/weir/internal/keymap"
 	"github.com/weir/weir/ratelimit"
 	"github.com/weir/weir/retrybudget"
 )
 
-// A call is one request's way through the chain. It holds everything that the stages share, and
-// the response body's wrapper too, so that all this costs one allocation.
-//
-// One goroutine owns it until deliver. From then on only finish changes it.
+// A call is one request's way through the chain, and the record that the stages share. It stays on
+// RoundTrip's stack: only its lease is allocated, as part of the response body's wrapper.
 type call struct {
-	req      *http.Request
+	*lease
 	ctx      context.Context
 	base     http.RoundTripper
 	opts     *options
@@ -29,36 +25,20 @@ type call struct {
 	priority adaptive.Priority
 	origin   origin
 
-	// Held for the whole call.
-	depEntry   *keymap.Entry[*dependency]
-	pacerEntry *keymap.Entry[*pacer] // nil for an anonymous request
-	slot       bulkhead.Permit
-	lowSlot    bulkhead.Permit
-
-	// Held for one attempt.
-	token   retrybudget.Permit
-	turn    ratelimit.Turn
-	permit  *adaptive.Permit
-	pass    breaker.Permit
-	outcome adaptive.Outcome // what permit is released with
-	health  breaker.Outcome  // and pass
+	// Taken for the next attempt, and given back if it is not sent.
+	token retrybudget.Permit
+	turn  ratelimit.Turn
 
 	// The latest outcome, which is the caller's unless another attempt goes out.
 	resp     *http.Response
 	err      error
-	cancel   context.CancelCauseFunc // of the attempt's own context, if it has one
-	upload   *upload
-	verdict  Verdict
 	withheld Reason
 
 	attempts  int  // handed to the base transport
 	requeues  int  // of those, the ones that Batch does not charge for
 	reached   bool // one of them may have reached the server
 	shadowed  bool // in Observe mode, a stage would have refused
-	delivered bool // the body has taken over the permits
-
-	body     body
-	finished atomic.Bool
+	delivered bool // the response body has taken over the lease
 }
 
 func (c *call) join(e *keymap.Entry[*dependency]) {
@@ -107,6 +87,7 @@ func (c *call) fallBack() {
 	c.dep.counts.fallbacks.Add(1)
 	c.discard()
 	c.resp, c.err = c.completed(resp), nil
+	c.verdict = Failed // even if nothing was sent, so that this body is not taken for the dependency's
 }
 
 // completed fills in what http.Client and its callers expect of any response.
@@ -140,31 +121,6 @@ func (c *call) withProof(err error) error {
 	return err
 }
 
-// gaveUp reports whether the caller has cancelled or its deadline has passed. It asks the clock as
-// well as the context, because http.Client.Timeout also runs on a second timer that can fire first.
-func (c *call) gaveUp() bool {
-	if c.ctx.Err() != nil {
-		return true
-	}
-	select {
-	case <-c.req.Cancel: //nolint:staticcheck // http.Client still closes it
-		return true
-	default:
-		return c.expired()
-	}
-}
-
-func (c *call) expired() bool { return c.timeLeft() <= 0 }
-
-func (c *call) timeLeft() time.Duration {
-	if deadline, ok := c.ctx.Deadline(); ok {
-		return time.Until(deadline)
-	}
-	return forever
-}
-
-const forever time.Duration = 1<<63 - 1
-
 // sleep waits for d, and returns the context's cause if that ends first.
 func (c *call) sleep(d time.Duration) error {
 	select {
@@ -191,30 +147,6 @@ func (c *call) endAttempt() {
 	c.releaseLimiter()
 	c.pass.Release(c.health)
 	c.pass, c.outcome, c.health = breaker.Permit{}, adaptive.Ignored, breaker.Ignored
-}
-
-// finish gives back all that the call holds. Only the first call acts, whichever goroutine makes it.
-func (c *call) finish(bodyErr error) {
-	if !c.finished.CompareAndSwap(false, true) || c.dep == nil {
-		return
-	}
-	// The breaker and the limiter may run hooks, and a hook may panic.
-	defer c.leave()
-	if bodyErr != nil && c.verdict == Success {
-		c.dep.counts.brokenBodies.Add(1)
-		c.outcome, c.health = adaptive.Overloaded, failureKind(bodyErr)
-	}
-	defer c.pass.Release(c.health)
-	c.releaseLimiter()
-}
-
-func (c *call) leave() {
-	c.slot.Release()
-	c.lowSlot.Release()
-	if c.pacerEntry != nil {
-		c.pacerEntry.Unpin()
-	}
-	c.depEntry.Unpin()
 }
 
 // unwind runs as RoundTrip returns or panics, and cleans up unless a response body has taken over.

@@ -31,7 +31,7 @@ func CredentialKey(req *http.Request) string {
 // compiler do so on the stack.
 func splitHost(u *url.URL) (host, port string) {
 	host = strings.ToLower(u.Host)
-	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
+	if i := strings.LastIndexByte(host, ':'); i >= 0 && !strings.HasSuffix(host, "]") {
 		host, port = host[:i], host[i:]
 	}
 	host = strings.TrimSuffix(host, ".")

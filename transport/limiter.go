@@ -60,10 +60,10 @@ func (c *call) tellLimiter(a *attempt) {
 	}
 }
 
-func (c *call) releaseLimiter() {
-	if permit := c.permit; permit != nil {
-		c.permit = nil
-		permit.Release(c.outcome)
+func (l *lease) releaseLimiter() {
+	if permit := l.permit; permit != nil {
+		l.permit = nil
+		permit.Release(l.outcome)
 	}
 }
 

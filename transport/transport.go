@@ -27,6 +27,7 @@ type Transport struct {
 
 	dependencies *keymap.Map[*dependency]
 	overflow     *keymap.Map[*dependency] // holds one, from when it is first needed
+	watchlist    watchlist
 }
 
 // New returns a Transport that sends through base, or an error that names the field of cfg that is
@@ -69,7 +70,8 @@ func defaultBase() http.RoundTripper {
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	c := &call{req: req, ctx: req.Context(), base: t.base}
+	b := &body{lease: lease{req: req}}
+	c := call{lease: &b.lease, ctx: req.Context(), base: t.base}
 	defer c.unwind()
 
 	if req.URL == nil {
@@ -82,7 +84,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.join(t.pin(req, c.opts.key))
 	c.run()
 	c.fallBack()
-	return c.deliver()
+	return c.deliver(b, &t.watchlist)
 }
 
 // pin finds the dependency that req goes to, and keeps it from being evicted.

@@ -1,0 +1,133 @@
+package transport
+
+import (
+	"context"
+	"math"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/breaker"
+	"github.com/weir/weir/bulkhead"
+	"github.com/weir/weir/internal/keymap"
+)
+
+// A lease is what a call holds, and the only part of it that outlives RoundTrip. Once a response
+// body has taken it over, only finish changes it.
+type lease struct {
+	req *http.Request
+
+	// Held for the whole call.
+	depEntry   *keymap.Entry[*dependency]
+	pacerEntry *keymap.Entry[*pacer] // nil for an anonymous request
+	slot       bulkhead.Permit
+	lowSlot    bulkhead.Permit
+
+	// Held for one attempt.
+	permit  *adaptive.Permit
+	pass    breaker.Permit
+	cancel  context.CancelCauseFunc // of the attempt's own context, if it has one
+	upload  *upload
+	outcome adaptive.Outcome // what permit is released with
+	health  breaker.Outcome  // and pass
+	verdict Verdict
+
+	finished atomic.Bool
+	unwatch  atomic.Pointer[func() bool] // set once the context is being watched
+}
+
+// finish gives back all that the call holds. Only the first call acts, whichever goroutine makes it.
+func (l *lease) finish(bodyErr error) {
+	if l.finished.Load() || !l.finished.CompareAndSwap(false, true) || l.depEntry == nil {
+		return
+	}
+	// The breaker and the limiter may run hooks, and a hook may panic.
+	defer l.leave()
+	if bodyErr != nil && l.verdict == Success {
+		l.depEntry.Value.counts.brokenBodies.Add(1)
+		l.outcome, l.health = adaptive.Overloaded, failureKind(bodyErr)
+	}
+	defer l.pass.Release(l.health)
+	l.releaseLimiter()
+}
+
+func (l *lease) leave() {
+	if unwatch := l.unwatch.Load(); unwatch != nil {
+		(*unwatch)()
+	}
+	l.slot.Release()
+	l.lowSlot.Release()
+	if l.pacerEntry != nil {
+		l.pacerEntry.Unpin()
+	}
+	l.depEntry.Unpin()
+}
+
+// gaveUp reports whether the caller has cancelled or its deadline has passed. It asks the clock as
+// well as the context, because http.Client.Timeout also runs on a second timer that can fire first.
+func (l *lease) gaveUp() bool {
+	select {
+	case <-l.req.Cancel: //nolint:staticcheck // http.Client still closes it
+		return true
+	default:
+		return l.req.Context().Err() != nil || l.expired()
+	}
+}
+
+func (l *lease) expired() bool { return l.timeLeft() <= 0 }
+
+func (l *lease) timeLeft() time.Duration {
+	if deadline, ok := l.req.Context().Deadline(); ok {
+		return time.Until(deadline)
+	}
+	return math.MaxInt64
+}
+
+// watchContext finishes the lease when the request's context ends.
+func (l *lease) watchContext() {
+	if l.finished.Load() {
+		return
+	}
+	unwatch := context.AfterFunc(l.req.Context(), func() { l.finish(nil) })
+	if l.unwatch.Store(&unwatch); l.finished.Load() {
+		unwatch()
+	}
+}
+
+// watchDelay is how late a permit can come back when a context ends on a short body left open.
+const watchDelay = 10 * time.Millisecond
+
+// A watchlist puts off watching leases' contexts. Watching would be a fifth of the cost of a call,
+// and most bodies are done with long before watchDelay.
+type watchlist struct {
+	mu     sync.Mutex
+	leases []*lease // nil while no timer is set
+}
+
+func (w *watchlist) add(l *lease) {
+	if !w.mu.TryLock() {
+		l.watchContext() // rather than make all dependencies queue for one lock
+		return
+	}
+	defer w.mu.Unlock()
+	if w.leases == nil {
+		time.AfterFunc(watchDelay, w.flush)
+	}
+	n := len(w.leases)
+	for n > 0 && w.leases[n-1].finished.Load() {
+		n--
+	}
+	w.leases = append(w.leases[:n], l)
+}
+
+func (w *watchlist) flush() {
+	w.mu.Lock()
+	leases := w.leases
+	w.leases = nil
+	w.mu.Unlock()
+	for _, l := range leases {
+		l.watchContext()
+	}
+}
