@@ -1,0 +1,29 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir/internal/fakeapi"
+)
+
+func TestTheBatchUsesItsQuotaWithoutExceedingIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		start := time.Now()
+		if err := run(&out, fakeapi.Memory); err != nil {
+			t.Fatal(err)
+		}
+		for _, want := range []string{"waiting for quota", "1000 answered", "Over the quota: 0.", "sent again: 20."} {
+			if !strings.Contains(out.String(), want) {
+				t.Errorf("no %q in:\n%s", want, &out)
+			}
+		}
+		// The prompts cost a little over 8 s of quota.
+		if took := time.Since(start); took > 10*time.Second {
+			t.Errorf("took %v, so quota went unused:\n%s", took, &out)
+		}
+	})
+}
