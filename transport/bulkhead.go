@@ -5,18 +5,17 @@ import (
 	"github.com/weir/weir/bulkhead"
 )
 
-// newBulkheads returns a dependency's bulkhead and a smaller one that Low calls pass first, so
-// that a large batch cannot lock interactive calls out.
-func newBulkheads(cfg bulkhead.Config) (all, low *bulkhead.Bulkhead) {
-	all = validated(bulkhead.New(cfg))
-	limit := all.Stats().Limit
+// newLowShare returns a smaller bulkhead that Low calls pass first, so that a large batch cannot
+// lock interactive calls out.
+func (d *dependency) newLowShare() *bulkhead.Bulkhead {
+	cfg, limit := d.cfg.Bulkhead, d.bulkhead.Stats().Limit
 	cfg.MaxConcurrent = max(1, limit-max(1, limit/10))
-	return all, validated(bulkhead.New(cfg))
+	return validated(bulkhead.New(cfg))
 }
 
 func (c *call) enterBulkhead() (err error) {
 	if c.priority == adaptive.Low {
-		if c.lowSlot, err = c.takeSlot(c.dep.lowShare); err != nil {
+		if c.lowSlot, err = c.takeSlot(c.dep.lowShare.get(c.dep.newLowShare)); err != nil {
 			return err
 		}
 	}
@@ -38,8 +37,11 @@ func (c *call) takeSlot(b *bulkhead.Bulkhead) (bulkhead.Permit, error) {
 }
 
 func (d *dependency) bulkheadStats() bulkhead.Stats {
-	all, low := d.bulkhead.Stats(), d.lowShare.Stats()
-	all.Queued += low.Queued
-	all.Refused += low.Refused
+	all := d.bulkhead.Stats()
+	if share := d.lowShare.Load(); share != nil {
+		low := share.Stats()
+		all.Queued += low.Queued
+		all.Refused += low.Refused
+	}
 	return all
 }

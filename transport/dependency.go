@@ -17,7 +17,7 @@ type dependency struct {
 	cfg *Config
 
 	bulkhead *bulkhead.Bulkhead
-	lowShare *bulkhead.Bulkhead // the part of it that Low calls may fill
+	lowShare lazy[bulkhead.Bulkhead] // the part of it that Low calls may fill
 	budget   *retrybudget.Budget
 	breaker  *breaker.Breaker
 	pacers   *pacers
@@ -33,7 +33,7 @@ type dependency struct {
 func newDependency(key string, cfg *Config) *dependency {
 	d := &dependency{key: key, cfg: cfg, log: newEventLog(cfg.Logger, key)}
 	if cfg.enabled(StageBulkhead) {
-		d.bulkhead, d.lowShare = newBulkheads(cfg.Bulkhead)
+		d.bulkhead = validated(bulkhead.New(cfg.Bulkhead))
 	}
 	if cfg.enabled(StageRetry) {
 		d.budget = validated(retrybudget.New(cfg.Retry))
@@ -56,6 +56,16 @@ func validated[T any](stage T, err error) T {
 		panic("transport: validated settings were rejected: " + err.Error())
 	}
 	return stage
+}
+
+// lazy holds a part that most dependencies never need, to keep idle ones small.
+type lazy[T any] struct{ atomic.Pointer[T] }
+
+func (l *lazy[T]) get(create func() *T) *T {
+	if l.Load() == nil {
+		l.CompareAndSwap(nil, create())
+	}
+	return l.Load()
 }
 
 // keepFor holds off eviction, so that a flood of other keys cannot wipe out a pause or an open

@@ -23,7 +23,7 @@ import (
 type pacers struct {
 	cfg          *Config
 	anonymous    *pacer // also for credentials that the map has no room for
-	byCredential *keymap.Map[*pacer]
+	byCredential lazy[keymap.Map[*pacer]]
 	pauses       atomic.Uint64
 }
 
@@ -33,7 +33,7 @@ type pacer struct {
 }
 
 func newPacers(cfg *Config) *pacers {
-	p := &pacers{cfg: cfg, byCredential: keymap.New(cfg.MaxKeys, (*pacer).Idle)}
+	p := &pacers{cfg: cfg}
 	p.anonymous = p.newPacer("")
 	return p
 }
@@ -58,7 +58,8 @@ func (p *pacers) pin(req *http.Request) *keymap.Entry[*pacer] {
 	}
 	var hash [8]byte
 	binary.LittleEndian.PutUint64(hash[:], maphash.String(credentialSeed, credential))
-	return p.byCredential.PinOrCreate(string(hash[:]), p.newPacer)
+	byCredential := p.byCredential.get(func() *keymap.Map[*pacer] { return keymap.New(p.cfg.MaxKeys, (*pacer).Idle) })
+	return byCredential.PinOrCreate(string(hash[:]), p.newPacer)
 }
 
 func (c *call) pacer() *pacer {
@@ -220,13 +221,14 @@ func (p *pacers) stats() PaceStats {
 			total.PausedUntil = s.PausedUntil
 		}
 	}
-	credentials := 0
-	for _, pacer := range p.byCredential.All() {
-		add(pacer.Stats())
-		credentials++
+	byCredential := p.byCredential.Load()
+	if byCredential != nil {
+		for _, pacer := range byCredential.All() {
+			add(pacer.Stats())
+		}
 	}
 	// An unused pacer would add a known quota that nobody has.
-	if credentials == 0 || !p.anonymous.Idle() {
+	if byCredential == nil || !p.anonymous.Idle() {
 		add(p.anonymous.Stats())
 	}
 	return total

@@ -24,10 +24,15 @@ type attempt struct {
 	neverSent bool // proven, not guessed
 }
 
+// epoch lets send read the time in the cheapest way there is.
+var epoch = time.Now()
+
 // send hands req to the base transport, and makes what comes back the call's latest outcome.
 func (c *call) send(req *http.Request, a *attempt) {
-	c.discard()
-	c.upload = nil
+	if c.attempts > 0 {
+		c.discard()
+		c.upload = nil
+	}
 	c.token = retrybudget.Permit{} // spent, like the turn
 	a.turn, c.turn = c.turn, ratelimit.Turn{}
 
@@ -50,11 +55,11 @@ func (c *call) send(req *http.Request, a *attempt) {
 
 	c.attempts++
 	a.Dependency, a.Request, a.Number = c.dep.key, c.req, c.attempts
-	start := clock.Now()
+	start := time.Since(epoch)
 	c.resp, c.err = c.roundTrip(req, timeout)
 	a.Response, a.Err = c.resp, c.err
 	if cfg := c.dep.cfg; c.err != nil || cfg.Classify != nil || cfg.OnAttempt != nil {
-		a.Latency = time.Since(start) // nothing else reads it, and the clock is not free
+		a.Latency = time.Since(epoch) - start // nothing else reads it, and the clock is not free
 	}
 
 	a.neverSent = c.err != nil && (conn.neverConnected() || errors.Is(c.err, ErrNotSent))

@@ -27,7 +27,7 @@ type Transport struct {
 
 	dependencies *keymap.Map[*dependency]
 	overflow     *keymap.Map[*dependency] // holds one, from when it is first needed
-	watchlist    watchlist
+	watchlist    *watchlist
 }
 
 // New returns a Transport that sends through base, or an error that names the field of cfg that is
@@ -43,6 +43,7 @@ func New(base http.RoundTripper, cfg Config) (*Transport, error) {
 	}
 	t := &Transport{
 		base:         base,
+		watchlist:    new(watchlist),
 		cfg:          &common,
 		overrides:    make(map[string]*Config, len(cfg.Overrides)),
 		dependencies: keymap.New(common.MaxKeys, (*dependency).idle),
@@ -84,7 +85,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.join(t.pin(req, c.opts.key))
 	c.run()
 	c.fallBack()
-	return c.deliver(b, &t.watchlist)
+	return c.deliver(b, t.watchlist)
 }
 
 // pin finds the dependency that req goes to, and keeps it from being evicted.

@@ -115,7 +115,7 @@ func TestAFloodOfKeysEvictsOnlyDependenciesThatAreIdle(t *testing.T) {
 		b, _ := r.Breaker("tripped")
 		b.Trip()
 
-		for i := range 10_000 {
+		for i := range 100_000 {
 			r.get(transport.WithKey(t.Context(), strconv.Itoa(i)))
 		}
 		all := r.Stats()
