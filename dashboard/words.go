@@ -37,7 +37,7 @@ func (c *card) situation() string {
 	case c.Limiter != nil && c.Limiter.Queued > 0:
 		return fmt.Sprintf("The limit is full, with %d waiting.", c.Limiter.Queued)
 	default:
-		return "Nobody is waiting."
+		return "Calls pass without waiting."
 	}
 }
 

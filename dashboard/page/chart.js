@@ -20,7 +20,7 @@ const LANES = [
 // roundUp returns the least round number that is at least n.
 function roundUp(n) {
   const unit = 10 ** Math.floor(Math.log10(n));
-  return unit * [1, 2, 3, 4, 5, 6, 8, 10].find((m) => m * unit >= n * 0.9999);
+  return unit * ([1, 2, 3, 4, 5, 6, 8].find((m) => m * unit >= n) ?? 10);
 }
 
 // runs splits samples wherever one does not qualify or some are missing.
@@ -76,9 +76,10 @@ class Chart {
         svg("path", { class: "open", d: outages.map(([a, b]) => `M${a} 4H${b}V${height}H${a}Z`).join("") }),
         ...plotSeries(lane, samples, x, height),
       );
-      for (const [a, b] of i === 0 ? outages : []) {
-        if (b - a < 72) continue;
-        lane.plot.append(svg("text", { class: "open", x: (a + b) / 2, y: 19, "text-anchor": "middle" }, "breaker open"));
+      // The label goes in the middle lane, where an open breaker leaves no latency to draw.
+      for (const [a, b] of i === this.lanes.length >> 1 ? outages : []) {
+        const place = { class: "open", x: (a + b) / 2, y: height / 2 + 6, "text-anchor": "middle" };
+        if (b - a >= 72) lane.plot.append(svg("text", place, "breaker open"));
       }
       if (pointed) lane.plot.append(svg("path", { class: "cursor", d: `M${x(pointed.at)} 0V${height}` }));
       lane.series.forEach(({ key }, j) => {
@@ -96,7 +97,7 @@ function plotSeries(lane, samples, x, height) {
   const peaks = samples.map((s) => Math.max(stacked(s, areas.length), ...lane.series.map(({ key }) => s[key] ?? 0)));
   const peak = Math.max(0, ...peaks);
   if (peak === 0) return [];
-  const top = roundUp(peak);
+  const top = roundUp(peak * 1.05);
   const y = (value) => (height - (value / top) * (height - 4)).toFixed(1);
   const points = (run, value) =>
     [`${x(run[0].since)} ${y(value(run[0]))}`, ...run.map((s) => `${x(s.at)} ${y(value(s))}`)];

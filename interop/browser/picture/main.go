@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
 	"github.com/weir/weir/interop/browser"
@@ -56,12 +57,19 @@ func run(out, scheme string, width int64) error {
 		return err
 	}
 	defer stop()
-	if err := chromedp.Do(tab, browser.ColorScheme(scheme), chromedp.EmulateViewport(width, 400, chromedp.EmulateScale(1.5))); err != nil {
+	if err := chromedp.Do(tab, browser.ColorScheme(scheme), chromedp.EmulateViewport(width, 400, chromedp.EmulateScale(2))); err != nil {
+		return err
+	}
+	// The picture is of the whole page, and would be cut short by the width of a scrollbar.
+	if _, err := chromedp.Call(tab, emulation.SetScrollbarsHidden, emulation.SetScrollbarsHiddenParams{Hidden: true}); err != nil {
 		return err
 	}
 
 	png, err := watch(tab, program)
 	if err != nil {
+		return err
+	}
+	if png, err = shrink(png); err != nil {
 		return err
 	}
 	if len(png) > maxBytes {
