@@ -69,8 +69,6 @@ func (c *call) objection(a *attempt, rule repeat, delay time.Duration) Reason {
 		return ReasonUnsafe
 	case !isReplayable(c.req):
 		return ReasonBody
-	case !free && c.origin == sdkRetry:
-		return ReasonSDK
 	case !free && c.attempts-c.requeues >= valueOr(c.opts.maxAttempts, cfg.Retry.MaxAttempts):
 		return ReasonAttempts
 	case a.hint.Wait > cfg.Retry.MaxWait:
@@ -79,6 +77,8 @@ func (c *call) objection(a *attempt, rule repeat, delay time.Duration) Reason {
 		return ReasonDeadline
 	case free:
 		return ""
+	case c.origin == sdkRetry:
+		return ReasonSDK
 	}
 	var err error
 	if c.token, err = c.dep.budget.TryAcquire(); err != nil {
@@ -160,7 +160,9 @@ func (c *call) stopSDKRetries() {
 	if c.origin == direct || c.mode == Observe || c.resp == nil || c.resp.StatusCode < http.StatusBadRequest {
 		return
 	}
-	if c.attempts > 1 || c.withheld == ReasonBudget || c.verdict == Permanent {
+	// With these the SDK's retry would be refused too, or sleep too long, and lose this response.
+	futile := slices.Contains([]Reason{ReasonWait, ReasonDeadline, ReasonBudget, ReasonRefused}, c.withheld)
+	if futile || c.attempts > 1 || c.verdict == Permanent {
 		c.resp.Header.Set("X-Should-Retry", "false")
 	}
 }

@@ -217,6 +217,27 @@ func TestAnSDKsRetriesDoNotMultiplyWithOurs(t *testing.T) {
 	}
 }
 
+func TestAnSDKIsStoppedBeforeARetryThatWouldLoseTheResponse(t *testing.T) {
+	for name, c := range map[string]struct {
+		cfg        transport.Config
+		retryAfter string
+	}{
+		"refused":  {transport.Config{Breaker: breaker.Config{ConsecutiveFailures: 1}}, "0"},
+		"deadline": {retryAfter: "30"},
+		"wait":     {retryAfter: "86400"},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			got := callLikeAnSDK(newRig(t, c.cfg, status(503, "Retry-After", c.retryAfter)), request(within(t, 5*time.Second), "GET", nil))
+			want(t, "X-Should-Retry", got.header.Get("X-Should-Retry"), "false")
+		})
+	}
+	bubble(t, "wait, on the SDK's retry", func(t *testing.T) {
+		r := newRig(t, transport.Config{}, status(503, "Retry-After", "86400"))
+		got := do(r, request(t.Context(), "GET", nil, "X-Stainless-Retry-Count", "1"))
+		want(t, "X-Should-Retry", got.header.Get("X-Should-Retry"), "false")
+	})
+}
+
 func TestOtherCallersGetTheServersHeadersUnchanged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		want(t, "headers", len(newRig(t, transport.Config{}, status(503)).get(t.Context()).header), 0)

@@ -114,14 +114,14 @@ const (
 	ReasonServer   Reason = "server"   // the response said not to retry
 	ReasonUnsafe   Reason = "unsafe"   // the server may have acted on a request that is not safe to repeat
 	ReasonBody     Reason = "body"     // the request body cannot be replayed
-	ReasonSDK      Reason = "sdk"      // the request is already an SDK's retry
 	ReasonAttempts Reason = "attempts" // the call has used all its attempts
 	ReasonWait     Reason = "wait"     // the server asked for a wait beyond Config.Retry.MaxWait
 	ReasonDeadline Reason = "deadline" // the caller's deadline would pass first
+	ReasonSDK      Reason = "sdk"      // the request is already an SDK's retry
 	ReasonBudget   Reason = "budget"   // the retry budget is spent
 	ReasonRefused  Reason = "refused"  // a local stage refused the retry
 )
 
 var reasons = [...]Reason{
-	ReasonServer, ReasonUnsafe, ReasonBody, ReasonSDK, ReasonAttempts, ReasonWait, ReasonDeadline, ReasonBudget, ReasonRefused,
+	ReasonServer, ReasonUnsafe, ReasonBody, ReasonAttempts, ReasonWait, ReasonDeadline, ReasonSDK, ReasonBudget, ReasonRefused,
 }
