@@ -59,7 +59,7 @@ func (c *call) classifyResponse(a *attempt) Verdict {
 	switch status := a.Response.StatusCode; {
 	case status < http.StatusBadRequest:
 		return Success
-	case status == http.StatusConflict && a.Number > 1 && hasIdempotencyKey(c.req):
+	case status == http.StatusConflict && a.repeat && hasIdempotencyKey(c.req):
 		return Conflict // our own earlier attempt is still running
 	case status == http.StatusNotImplemented, status == http.StatusHTTPVersionNotSupported:
 		return Declined

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"strconv"
 	"strings"
 	"testing"
@@ -178,6 +179,21 @@ func TestRetriesStayWithinTheBudget(t *testing.T) {
 			t.Errorf("1000 calls made %d attempts, want a tenth more, and at most the reserve of 10 beyond", n)
 		}
 	})
+}
+
+func TestA409IsRetriedIfNetHTTPResentTheKeyedRequest(t *testing.T) {
+	for connections, final := range map[int]int{1: 409, 2: 200} {
+		bubble(t, strconv.Itoa(connections), func(t *testing.T) {
+			conflict := func(req *http.Request) (*http.Response, error) {
+				for range connections {
+					httptrace.ContextClientTrace(req.Context()).GotConn(httptrace.GotConnInfo{})
+				}
+				return status(409)(req)
+			}
+			r := newRig(t, transport.Payments(), conflict, status(200))
+			want(t, "status", do(r, post(t.Context(), "Idempotency-Key", "k")).status, final)
+		})
+	}
 }
 
 // callLikeAnSDK retries twice, as the OpenAI and Anthropic SDKs do, unless a response says not to.

@@ -22,6 +22,7 @@ type attempt struct {
 	hint      hint.Hint
 	turn      ratelimit.Turn
 	neverSent bool // proven, not guessed
+	repeat    bool // we or net/http sent the request before
 }
 
 // epoch lets send read the time in the cheapest way there is.
@@ -63,6 +64,7 @@ func (c *call) send(req *http.Request, a *attempt) {
 	}
 
 	a.neverSent = c.err != nil && (conn.neverConnected() || errors.Is(c.err, ErrNotSent))
+	a.repeat = a.Number > 1 || conn.resent()
 	c.reached = c.reached || !a.neverSent
 }
 
@@ -108,20 +110,23 @@ func (c *call) idleTimeout() time.Duration {
 // connTrace proves that a request was never sent. A dial error does not: net/http may have sent it
 // on another connection first, and be trying again by itself.
 type connTrace struct {
-	hooks      httptrace.ClientTrace
-	asked, got atomic.Bool
+	hooks httptrace.ClientTrace
+	asked atomic.Bool
+	got   atomic.Int32
 }
 
 func (t *connTrace) attach(ctx context.Context) context.Context {
 	t.hooks.GetConn = func(string) { t.asked.Store(true) }
-	t.hooks.GotConn = func(httptrace.GotConnInfo) { t.got.Store(true) }
+	t.hooks.GotConn = func(httptrace.GotConnInfo) { t.got.Add(1) }
 	return httptrace.WithClientTrace(ctx, &t.hooks)
 }
 
 // neverConnected is false for a base transport that fires neither hook, since nothing is known.
 func (t *connTrace) neverConnected() bool {
-	return t != nil && t.asked.Load() && !t.got.Load()
+	return t != nil && t.asked.Load() && t.got.Load() == 0
 }
+
+func (t *connTrace) resent() bool { return t != nil && t.got.Load() > 1 }
 
 // needsWatching reports whether reading req's body can block or fail. One in memory is left as it
 // is, because net/http recognises those and sends them with the headers.
