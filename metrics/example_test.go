@@ -21,7 +21,7 @@ func Example() {
 	defer api.Close()
 	rt, err := transport.New(nil, transport.Config{Key: func(*http.Request) string { return "api" }})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	mux := http.NewServeMux()
 
@@ -31,7 +31,7 @@ func Example() {
 
 	resp, err := (&http.Client{Transport: rt}).Get(api.URL)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	resp.Body.Close()
 	printSeries(mux, "adaptive_calls_total")
@@ -42,11 +42,11 @@ func Example() {
 func ExampleLimiter() {
 	limiter, err := adaptive.New(adaptive.Config{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	circuit, err := breaker.New(breaker.Config{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(metrics.Limiter("postgres", limiter), metrics.Breaker("postgres", circuit))

@@ -14,7 +14,7 @@ import (
 )
 
 // Transport collects every stage of each dependency of t, up to [MaxKeys] dependencies. A stage
-// that is switched off has no series.
+// that is switched off has no series but its count of refusals.
 //
 // The label "dependency" is the dependency's key. A key that is empty, over 128 bytes or not
 // printable UTF-8 becomes its readable start, "…" and a hash. A dependency that is evicted loses
@@ -42,16 +42,15 @@ func Transport(name string, t *transport.Transport, opts ...Option) prometheus.C
 	), opts)
 }
 
-// stage returns the families of one stage, with the count of its refusals. That is the transport's
-// count and not the part's own, because one call may ask a part twice.
+// stage returns families that have series only where the stage is switched on.
 func stage[P any](which transport.Stage, families []family[P], get func(*transport.Stats) P) []family[*transport.Stats] {
-	type stats = *transport.Stats
-	all := within(families, func(s stats) (P, bool) { return get(s), s.Disabled&which == 0 })
-	if which == transport.StageRetry { // it withholds retries, and refuses nobody
-		return all
-	}
-	refusals := []family[uint64]{rejected(which, func(n uint64) uint64 { return n })}
-	return append(all, within(refusals, func(s stats) (uint64, bool) { return s.Refused[which], s.Disabled&which == 0 })...)
+	return within(families, func(s *transport.Stats) (P, bool) { return get(s), s.Disabled&which == 0 })
+}
+
+// refusedBy reads the transport's count and not the part's own, which misses the refusals of
+// Config.RateLimit and those for a deadline that passed in a queue.
+func refusedBy(which transport.Stage) family[*transport.Stats] {
+	return rejected(which, func(s *transport.Stats) uint64 { return s.Refused[which] })
 }
 
 func callFamilies() []family[*transport.Stats] {
@@ -65,6 +64,10 @@ func callFamilies() []family[*transport.Stats] {
 			func(s stats) uint64 { return s.Calls }),
 		counters("adaptive_attempts_total", "verdict", "Trips to the dependency, by their verdict at the response headers.",
 			func(s stats) counts { return relabel(s.Attempts, transport.Verdict.String) }),
+		refusedBy(transport.StageBulkhead),
+		refusedBy(transport.StageBreaker),
+		refusedBy(transport.StagePace),
+		refusedBy(transport.StageLimiter),
 		counter("adaptive_broken_bodies_total", "Successes whose body then broke off or reported overload.",
 			func(s stats) uint64 { return s.BrokenBodies }),
 		counter("adaptive_retries_total", "Attempts beyond a call's first.",
