@@ -1,0 +1,118 @@
+# Prometheus alert rules for weir. docs/operations.md says what to do about each.
+# Rules keep the labels of the scrape, so each process alerts alone: group by name and dependency.
+groups:
+  - name: weir-outbound
+    rules:
+      # A breaker that nobody calls stays half-open, which is no sign of trouble.
+      - alert: WeirBreakerOpen
+        expr: |
+          adaptive_breaker_state > 0
+          and (
+            adaptive_breaker_state == 2
+            or rate(adaptive_breaker_transitions_total[5m]) > 0
+            or sum without (stage) (rate(adaptive_rejected_total{stage="breaker"}[5m])) > 0
+          )
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The breaker for {{ $labels.dependency }} is open, so calls to it fail at once."
+
+      # A part that is used alone counts no calls, so its share is of those who asked it.
+      - alert: WeirSustainedRefusals
+        expr: |
+          (
+            rate(adaptive_rejected_total[5m]) / ignoring (stage) group_left () rate(adaptive_calls_total[5m])
+            or
+            rate(adaptive_rejected_total[5m]) / (rate(adaptive_rejected_total[5m]) + rate(adaptive_admitted_total[5m]))
+          ) > 0.05
+          unless ignoring (stage, mode) adaptive_mode_info{mode="observe"}
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The {{ $labels.stage }} stage refuses {{ $value | humanizePercentage }} of calls to {{ $labels.dependency }}."
+
+      - alert: WeirRetryBudgetSpent
+        expr: rate(adaptive_retry_budget_exhausted_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Calls to {{ $labels.dependency }} fail faster than the retry budget refills."
+
+      # A limit that cannot move, or that holds nobody back, is left alone.
+      - alert: WeirLimitAtFloor
+        expr: |
+          adaptive_concurrency_limit <= adaptive_concurrency_limit_min
+          and adaptive_concurrency_limit_min < adaptive_concurrency_limit_max
+          and (
+            rate(adaptive_dropped_total[5m]) > 0
+            or max_over_time(adaptive_queue_length[5m]) > 0
+            or sum without (stage) (rate(adaptive_rejected_total{stage="limiter"}[5m])) > 0
+          )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The concurrency limit for {{ $labels.dependency }} is at its floor of {{ $value }}."
+
+      - alert: WeirPermitStuck
+        expr: adaptive_oldest_permit_age_seconds > 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: "A call to {{ $labels.dependency }} has held its permit for over an hour."
+
+      - alert: WeirDependenciesOmitted
+        expr: adaptive_omitted_dependencies > 0
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $value }} dependencies of {{ $labels.name }} have no metrics, and so no alerts."
+
+  - name: weir-inbound
+    rules:
+      - alert: WeirIngressSheddingHigh
+        expr: rate(webhook_ingress_shed_total{priority="high"}[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.name }} has shed High requests, whose senders may not retry."
+
+      # A sender over its own limit says nothing about the server's capacity.
+      - alert: WeirIngressShedding
+        expr: |
+          (sum without (priority) (rate(webhook_ingress_shed_total[5m])) - rate(webhook_ingress_rate_limited_total[5m]))
+          / sum without (priority) (rate(webhook_ingress_shed_total[5m]) + rate(webhook_ingress_admitted_total[5m]))
+          > 0.05
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} sheds {{ $value | humanizePercentage }} of its requests for lack of capacity."
+
+      - alert: WeirIngressOverloaded
+        expr: avg_over_time(webhook_ingress_overloaded[5m]) > 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The queue of {{ $labels.name }} does not drain."
+
+      - alert: WeirRateLimitWithoutRedis
+        expr: rate(ratelimit_redis_fallbacks_total[2m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The rate limit {{ $labels.name }} decides without Redis."
+
+      - alert: WeirRateLimitKeysFull
+        expr: rate(ratelimit_overflow_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The rate limit {{ $labels.name }} has no room for new keys, which share an allowance."

@@ -1,0 +1,212 @@
+# Run with: promtool test rules ops/alerts_test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: a breaker alerts while it is open or probing, but not for a blip or when nobody calls
+    interval: 1m
+    input_series:
+      - {series: 'adaptive_breaker_state{dependency="down"}', values: '2x9 0x10'}
+      - {series: 'adaptive_breaker_state{dependency="probing"}', values: '1 2 1 1 1 2 1 1 1 1 0x10'}
+      - {series: 'adaptive_breaker_transitions_total{dependency="probing"}', values: '0+30x10'}
+      - {series: 'adaptive_breaker_state{dependency="hung"}', values: '1x9 0x10'}
+      - {series: 'adaptive_rejected_total{dependency="hung", stage="breaker"}', values: '0+60x10'}
+      - {series: 'adaptive_breaker_state{dependency="idle"}', values: '1x20'}
+      - {series: 'adaptive_breaker_transitions_total{dependency="idle"}', values: '2x20'}
+      - {series: 'adaptive_breaker_state{dependency="blip"}', values: '0 0 0 0 0 0 0 2 2 0x10'}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: WeirBreakerOpen, exp_alerts: []}
+      - eval_time: 8m
+        alertname: WeirBreakerOpen
+        exp_alerts:
+          - exp_labels: {severity: critical, dependency: down}
+            exp_annotations: {summary: 'The breaker for down is open, so calls to it fail at once.'}
+          - exp_labels: {severity: critical, dependency: probing}
+            exp_annotations: {summary: 'The breaker for probing is open, so calls to it fail at once.'}
+          - exp_labels: {severity: critical, dependency: hung}
+            exp_annotations: {summary: 'The breaker for hung is open, so calls to it fail at once.'}
+      - {eval_time: 12m, alertname: WeirBreakerOpen, exp_alerts: []}
+
+  - name: refusals alert above 5% for ten minutes, unless they are only observed
+    interval: 1m
+    input_series:
+      - {series: 'adaptive_calls_total{dependency="api"}', values: '0+100x20'}
+      - {series: 'adaptive_rejected_total{dependency="api", stage="limiter"}', values: '0+20x20'}
+      - {series: 'adaptive_admitted_total{dependency="api", stage="limiter"}', values: '0+240x20'}
+      - {series: 'adaptive_rejected_total{dependency="api", stage="pace"}', values: '0+4x20'}
+      - {series: 'adaptive_mode_info{dependency="api", mode="protect"}', values: '1x20'}
+      - {series: 'adaptive_rejected_total{dependency="db", stage="bulkhead"}', values: '0+10x20'}
+      - {series: 'adaptive_admitted_total{dependency="db", stage="bulkhead"}', values: '0+30x20'}
+      - {series: 'adaptive_calls_total{dependency="trial"}', values: '0+100x20'}
+      - {series: 'adaptive_rejected_total{dependency="trial", stage="limiter"}', values: '0+50x20'}
+      - {series: 'adaptive_mode_info{dependency="trial", mode="observe"}', values: '1x20'}
+      - {series: 'adaptive_calls_total{dependency="burst"}', values: '0+100x20'}
+      - {series: 'adaptive_rejected_total{dependency="burst", stage="limiter"}', values: '0x11 100x9'}
+      - {series: 'adaptive_calls_total{dependency="idle"}', values: '5x20'}
+      - {series: 'adaptive_rejected_total{dependency="idle", stage="limiter"}', values: '5x20'}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: WeirSustainedRefusals, exp_alerts: []}
+      - eval_time: 15m
+        alertname: WeirSustainedRefusals
+        exp_alerts:
+          - exp_labels: {severity: warning, dependency: api, stage: limiter}
+            exp_annotations: {summary: 'The limiter stage refuses 20% of calls to api.'}
+          - exp_labels: {severity: warning, dependency: db, stage: bulkhead}
+            exp_annotations: {summary: 'The bulkhead stage refuses 25% of calls to db.'}
+
+  - name: the budget alerts when it stays spent, and a restart is not spending
+    interval: 1m
+    input_series:
+      - {series: 'adaptive_retry_budget_exhausted_total{dependency="api"}', values: '0+5x20'}
+      - {series: 'adaptive_retry_budget_exhausted_total{dependency="burst"}', values: '0x11 500x9'}
+      - {series: 'adaptive_retry_budget_exhausted_total{dependency="evicted"}', values: '50x11 0x9'}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: WeirRetryBudgetSpent, exp_alerts: []}
+      - eval_time: 15m
+        alertname: WeirRetryBudgetSpent
+        exp_alerts:
+          - exp_labels: {severity: warning, dependency: api}
+            exp_annotations: {summary: 'Calls to api fail faster than the retry budget refills.'}
+
+  - name: a limit at its floor alerts only if it could be higher and is under pressure
+    interval: 1m
+    input_series:
+      - {series: 'adaptive_concurrency_limit{dependency="failing"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_min{dependency="failing"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_max{dependency="failing"}', values: '100x20'}
+      - {series: 'adaptive_dropped_total{dependency="failing"}', values: '0+9x20'}
+      - {series: 'adaptive_concurrency_limit{dependency="queueing"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_min{dependency="queueing"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_max{dependency="queueing"}', values: '100x20'}
+      - {series: 'adaptive_queue_length{dependency="queueing"}', values: '3x20'}
+      - {series: 'adaptive_concurrency_limit{dependency="refusing"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_min{dependency="refusing"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_max{dependency="refusing"}', values: '100x20'}
+      - {series: 'adaptive_rejected_total{dependency="refusing", stage="limiter"}', values: '0+9x20'}
+      - {series: 'adaptive_concurrency_limit{dependency="quiet"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_min{dependency="quiet"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_max{dependency="quiet"}', values: '100x20'}
+      - {series: 'adaptive_dropped_total{dependency="quiet"}', values: '9x20'}
+      - {series: 'adaptive_concurrency_limit{dependency="fixed"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_min{dependency="fixed"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_max{dependency="fixed"}', values: '2x20'}
+      - {series: 'adaptive_queue_length{dependency="fixed"}', values: '3x20'}
+      - {series: 'adaptive_concurrency_limit{dependency="above"}', values: '3x20'}
+      - {series: 'adaptive_concurrency_limit_min{dependency="above"}', values: '2x20'}
+      - {series: 'adaptive_concurrency_limit_max{dependency="above"}', values: '100x20'}
+      - {series: 'adaptive_queue_length{dependency="above"}', values: '3x20'}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: WeirLimitAtFloor, exp_alerts: []}
+      - eval_time: 15m
+        alertname: WeirLimitAtFloor
+        exp_alerts:
+          - exp_labels: {severity: warning, dependency: failing}
+            exp_annotations: {summary: 'The concurrency limit for failing is at its floor of 2.'}
+          - exp_labels: {severity: warning, dependency: queueing}
+            exp_annotations: {summary: 'The concurrency limit for queueing is at its floor of 2.'}
+          - exp_labels: {severity: warning, dependency: refusing}
+            exp_annotations: {summary: 'The concurrency limit for refusing is at its floor of 2.'}
+
+  - name: a permit alerts after an hour, and long streams do not
+    interval: 1m
+    input_series:
+      - {series: 'adaptive_oldest_permit_age_seconds{dependency="leak"}', values: '0+60x70'}
+      - {series: 'adaptive_oldest_permit_age_seconds{dependency="llm"}', values: '900x70'}
+    alert_rule_test:
+      - {eval_time: 59m, alertname: WeirPermitStuck, exp_alerts: []}
+      - eval_time: 65m
+        alertname: WeirPermitStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, dependency: leak}
+            exp_annotations: {summary: 'A call to leak has held its permit for over an hour.'}
+
+  - name: dependencies without series alert
+    interval: 1m
+    input_series:
+      - {series: 'adaptive_omitted_dependencies{name="crawler"}', values: '40x20'}
+      - {series: 'adaptive_omitted_dependencies{name="app"}', values: '0x20'}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: WeirDependenciesOmitted, exp_alerts: []}
+      - eval_time: 16m
+        alertname: WeirDependenciesOmitted
+        exp_alerts:
+          - exp_labels: {severity: info, name: crawler}
+            exp_annotations: {summary: '40 dependencies of crawler have no metrics, and so no alerts.'}
+
+  - name: one shed High request alerts at once
+    interval: 1m
+    input_series:
+      - {series: 'webhook_ingress_shed_total{name="hooks", priority="high"}', values: '0x4 1x15'}
+      - {series: 'webhook_ingress_shed_total{name="hooks", priority="low"}', values: '0+100x20'}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: WeirIngressSheddingHigh, exp_alerts: []}
+      - eval_time: 5m
+        alertname: WeirIngressSheddingHigh
+        exp_alerts:
+          - exp_labels: {severity: critical, name: hooks, priority: high}
+            exp_annotations: {summary: 'hooks has shed High requests, whose senders may not retry.'}
+      - {eval_time: 12m, alertname: WeirIngressSheddingHigh, exp_alerts: []}
+
+  - name: shedding alerts above 5%, not counting senders over their limit
+    interval: 1m
+    input_series:
+      - {series: 'webhook_ingress_shed_total{name="full", priority="low"}', values: '0+30x20'}
+      - {series: 'webhook_ingress_shed_total{name="full", priority="default"}', values: '0x20'}
+      - {series: 'webhook_ingress_admitted_total{name="full", priority="low"}', values: '0x20'}
+      - {series: 'webhook_ingress_admitted_total{name="full", priority="default"}', values: '0+70x20'}
+      - {series: 'webhook_ingress_rate_limited_total{name="full"}', values: '0+10x20'}
+      - {series: 'webhook_ingress_shed_total{name="noisy", priority="low"}', values: '0+50x20'}
+      - {series: 'webhook_ingress_shed_total{name="noisy", priority="default"}', values: '0x20'}
+      - {series: 'webhook_ingress_admitted_total{name="noisy", priority="low"}', values: '0x20'}
+      - {series: 'webhook_ingress_admitted_total{name="noisy", priority="default"}', values: '0+50x20'}
+      - {series: 'webhook_ingress_rate_limited_total{name="noisy"}', values: '0+50x20'}
+      - {series: 'webhook_ingress_shed_total{name="fine", priority="low"}', values: '0+4x20'}
+      - {series: 'webhook_ingress_shed_total{name="fine", priority="default"}', values: '0x20'}
+      - {series: 'webhook_ingress_admitted_total{name="fine", priority="low"}', values: '0x20'}
+      - {series: 'webhook_ingress_admitted_total{name="fine", priority="default"}', values: '0+96x20'}
+      - {series: 'webhook_ingress_rate_limited_total{name="fine"}', values: '0+0x20'}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: WeirIngressShedding, exp_alerts: []}
+      - eval_time: 15m
+        alertname: WeirIngressShedding
+        exp_alerts:
+          - exp_labels: {severity: warning, name: full}
+            exp_annotations: {summary: 'full sheds 20% of its requests for lack of capacity.'}
+
+  - name: overload alerts when it holds most of the time
+    interval: 1m
+    input_series:
+      - {series: 'webhook_ingress_overloaded{name="full"}', values: '1 1 1 0 1 1 1 0 1 1 1 0 1 1 1 0'}
+      - {series: 'webhook_ingress_overloaded{name="bursty"}', values: '0 0 0 1 0 0 0 1 0 0 0 1 0 0 0 1'}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: WeirIngressOverloaded, exp_alerts: []}
+      - eval_time: 15m
+        alertname: WeirIngressOverloaded
+        exp_alerts:
+          - exp_labels: {severity: warning, name: full}
+            exp_annotations: {summary: 'The queue of full does not drain.'}
+
+  - name: fallbacks alert when they go on
+    interval: 1m
+    input_series:
+      - {series: 'ratelimit_redis_fallbacks_total{name="down"}', values: '0+60x10'}
+      - {series: 'ratelimit_redis_fallbacks_total{name="failover"}', values: '0x6 300x4'}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: WeirRateLimitWithoutRedis, exp_alerts: []}
+      - eval_time: 8m
+        alertname: WeirRateLimitWithoutRedis
+        exp_alerts:
+          - exp_labels: {severity: warning, name: down}
+            exp_annotations: {summary: 'The rate limit down decides without Redis.'}
+
+  - name: a full table of keys alerts when it stays full
+    interval: 1m
+    input_series:
+      - {series: 'ratelimit_overflow_total{name="full"}', values: '0+60x20'}
+      - {series: 'ratelimit_overflow_total{name="scanned"}', values: '0x11 900x9'}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: WeirRateLimitKeysFull, exp_alerts: []}
+      - eval_time: 15m
+        alertname: WeirRateLimitKeysFull
+        exp_alerts:
+          - exp_labels: {severity: warning, name: full}
+            exp_annotations: {summary: 'The rate limit full has no room for new keys, which share an allowance.'}
