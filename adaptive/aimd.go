@@ -38,6 +38,8 @@ type aimd struct {
 
 func (c *aimd) Observe(_ time.Time, e Event) Decision {
 	switch {
+	case e.Kind == Reset:
+		c.limit, c.view.Reason, c.view.Patience = float64(c.limits.Initial), ReasonReset, 0
 	case e.Kind == Aged:
 		c.cut(ReasonLatency)
 	case e.Kind != Finished || e.Latency > c.Target: // a slow call was counted when it aged

@@ -17,7 +17,7 @@ func (Auto) NewController(l Limits) (Controller, error) {
 		return nil, err
 	}
 	c := &auto{model: model{limits: l, limit: float64(l.Initial)}}
-	c.adopt(c.model)
+	c.window.reset(c.model.cohort())
 	return c, nil
 }
 
@@ -32,82 +32,59 @@ type auto struct {
 
 func (c *auto) Observe(now time.Time, e Event) Decision {
 	c.window.observe(now, &e)
-	c.lateness.observe(&e, c.view.AgeAfter)
-	if s, ok := c.window.close(now, &e); ok {
+	if e.Kind == Reset {
+		c.adopt(c.model.recovered())
+		c.lateness = 0
+	} else if s, ok := c.window.close(now, &e); ok {
 		c.adopt(c.model.next(now, s))
 	} else if c.model.schedule.due(now) {
 		c.adopt(c.model.recheck())
 	}
-	if e.Kind == Started && c.ramp.next.IsZero() {
-		c.ramp.next = now.Add(rampStep)
+	var patience time.Duration
+	if c.model.phase == following {
+		patience = c.follow(now, &e)
 	}
-
-	if e.Outcome == Answered && c.view.AgeAfter == 0 && c.model.phase == following {
-		c.view.AgeAfter = max(minPatience, 2*e.Latency) // until there is a baseline
-	}
-
 	d := c.view
-	if wanted := e.Kind == Blocked || e.Queued > 0; wanted && c.model.phase == following {
-		switch {
-		case d.AgeAfter == 0 && c.model.limit >= blindLimit:
-		case c.lateness.alarmed() && d.Baseline == 0:
-		case c.lateness.alarmed():
-			d.Patience = c.model.normal.patience()
-		case c.model.wary || c.model.normal.swamped(c.window.drops):
-		case e.Kind == Blocked || e.Outcome == Answered:
-			c.model.move(c.ramp.raise(now, c.model.limit, d.Baseline), ReasonDemand)
-		}
-	}
-	d.Limit, d.Reason = int(c.model.limit), c.model.reason
+	d.Limit, d.Reason, d.Patience = int(c.model.limit), c.model.reason, max(d.Patience, patience)
 	return d
 }
 
+// adopt takes m as the model and starts a window under its limit.
 func (c *auto) adopt(m model) {
 	if m.phase != c.model.phase {
 		c.lateness = 0
 	}
 	c.model, c.view = m, m.view()
+	c.ramp.ceiling = 2 * m.limit
 	c.window.reset(m.cohort())
 }
 
-const (
-	rampStep   = 50 * time.Millisecond
-	blindLimit = 1000 // the most that is reached before the first answer
-)
+// blindLimit is as far as the limit follows demand before the first answer.
+const blindLimit = 1000
 
-// ramp lets the limit follow demand between windows: one more for each caller that finds it full
-// and each answer that leaves callers waiting, at most doubling in a step. A steady stream is thus
-// never held back, however slow its calls, while a burst is let in only as answers come.
-type ramp struct {
-	ceiling float64
-	next    time.Time
-}
-
-func (r *ramp) raise(now time.Time, limit float64, baseline time.Duration) float64 {
-	if !now.Before(r.next) {
-		step := rampStep
-		if baseline > 0 {
-			step = min(step, baseline)
+// follow raises the limit for callers who wait, unless there is a sign of trouble. It returns
+// their patience if the sign is a strong one.
+func (c *auto) follow(now time.Time, e *Event) time.Duration {
+	m := &c.model
+	if e.Outcome == Answered && c.view.AgeAfter == 0 {
+		c.view.AgeAfter = lateAfter(e.Latency) // the best guess until there is a baseline
+	}
+	c.lateness.observe(e, c.view.AgeAfter)
+	if c.ramp.next.IsZero() {
+		c.ramp.next = now.Add(rampStep)
+	}
+	switch known := m.normal.latency.known(); {
+	case e.Kind != Blocked && e.Queued == 0:
+	case c.lateness.alarmed() && known:
+		return m.normal.patience()
+	case c.lateness.alarmed(), m.follower.wary, m.normal.swamped(c.window.drops):
+	case c.view.AgeAfter == 0 && m.limit >= blindLimit:
+	case e.Kind == Blocked || e.Outcome == Answered:
+		// A young baseline may hide a queue of our own, so it allows one doubling for each window.
+		if m.normal.proven || !known && !m.burned {
+			c.ramp.advance(now, m.limit, c.view.Baseline)
 		}
-		r.ceiling, r.next = 2*limit, now.Add(step)
+		m.move(c.ramp.raise(m.limit), ReasonDemand)
 	}
-	return max(limit, min(limit+1, r.ceiling))
+	return 0
 }
-
-// lateness sees a hang or a pile-up before any of its calls end. It counts calls that have passed
-// twice the usual median, less two for each answer that came sooner. At most half of healthy calls
-// are that slow, whatever their spread, so it stays near zero until most are.
-type lateness int
-
-const latenessAlarm = 8
-
-func (l *lateness) observe(e *Event, late time.Duration) {
-	switch {
-	case e.Kind == Aged:
-		*l = min(*l+1, 2*latenessAlarm)
-	case e.Outcome == Answered && e.Latency <= late:
-		*l = max(*l-2, 0)
-	}
-}
-
-func (l lateness) alarmed() bool { return l >= latenessAlarm }

@@ -63,6 +63,8 @@ const (
 	// Finished is a call's outcome. An answered call whose stream then fails finishes a second
 	// time, as Overloaded.
 	Finished
+	// Reset says that the dependency is back from an outage. Calls from before it send no more events.
+	Reset
 )
 
 // An Event is one thing that a controller learns.

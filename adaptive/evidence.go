@@ -56,9 +56,6 @@ func (l level) noise(m level) float64 {
 	return math.Sqrt(variance * (1/l.calls + 1/m.calls))
 }
 
-// differs reports whether l and m are further apart than chance and a few percent explain.
-func (l level) differs(m level) bool { return math.Abs(l.log-m.log) > 0.05+2*l.noise(m) }
-
 // merge returns l and m pooled, with l counting for at most memory calls.
 func (l level) merge(m level, memory float64) level {
 	calls := min(l.calls, memory) + m.calls
@@ -70,7 +67,13 @@ func (l level) merge(m level, memory float64) level {
 }
 
 // A tally counts overloaded calls among all calls.
-type tally struct{ drops, calls float64 }
+type tally struct {
+	drops, calls float64
+	loads        float64 // sum of the in-flight counts at the drops
+}
+
+// load is the mean in-flight count at which calls were dropped.
+func (t tally) load() float64 { return t.loads / max(t.drops, 1e-9) }
 
 func (t tally) share() float64 { return min(1, t.drops/max(1, t.calls)) }
 
@@ -86,5 +89,5 @@ func (t tally) farBelow(u tally) bool { return 3*t.share() < u.share() && u.shar
 // merge returns t and u pooled, with t counting for at most memory calls.
 func (t tally) merge(u tally, memory float64) tally {
 	keep := min(1, memory/max(1, t.calls))
-	return tally{t.drops*keep + u.drops, t.calls*keep + u.calls}
+	return tally{t.drops*keep + u.drops, t.calls*keep + u.calls, t.loads*keep + u.loads}
 }

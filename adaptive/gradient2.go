@@ -34,7 +34,9 @@ type gradient2 struct {
 }
 
 func (c *gradient2) Observe(_ time.Time, e Event) Decision {
-	if b, ok := c.batch.add(e); ok {
+	if e.Kind == Reset {
+		c.batch, c.limit, c.view = batch{}, float64(c.limits.Initial), Decision{Reason: ReasonReset}
+	} else if b, ok := c.batch.add(e); ok {
 		c.decide(b)
 	}
 	c.view.Limit = int(c.limit)

@@ -22,11 +22,10 @@ var ErrLimitExceeded = errors.New("adaptive: concurrency limit exceeded")
 // [Limiter.Acquire]. It is safe for concurrent use, runs nothing while nobody waits, and needs no
 // closing. Make one with [New].
 type Limiter struct {
-	algorithm Algorithm
-	limits    Limits
-	maxQueue  int
-	maxWait   time.Duration
-	onChange  func(Change)
+	limits   Limits
+	maxQueue int
+	maxWait  time.Duration
+	onChange func(Change)
 
 	mu         sync.Mutex
 	controller Controller
@@ -47,17 +46,16 @@ func New(cfg Config) (*Limiter, error) {
 		return nil, err
 	}
 	l := &Limiter{
-		algorithm: cfg.Algorithm,
-		limits:    limits,
-		maxQueue:  cmp.Or(cfg.MaxQueue, defaultMaxQueue),
-		maxWait:   cfg.MaxWait,
-		onChange:  cfg.OnChange,
-		decision:  Decision{Limit: limits.Initial},
+		limits:   limits,
+		maxQueue: cmp.Or(cfg.MaxQueue, defaultMaxQueue),
+		maxWait:  cfg.MaxWait,
+		onChange: cfg.OnChange,
+		decision: Decision{Limit: limits.Initial},
 	}
-	if l.algorithm == nil {
-		l.algorithm = Auto{}
+	if cfg.Algorithm == nil {
+		cfg.Algorithm = Auto{}
 	}
-	if l.controller, err = l.algorithm.NewController(limits); err != nil {
+	if l.controller, err = cfg.Algorithm.NewController(limits); err != nil {
 		return nil, err
 	}
 	if l.shedder, err = newShedder(cfg.CoDel); err != nil {
@@ -100,17 +98,12 @@ func (l *Limiter) Do(ctx context.Context, fn func(context.Context) error) error 
 	return p.run(ctx, fn)
 }
 
-// Reset forgets what the controller has learned and starts again from the initial limit. Call it
-// when the dependency is back from an outage. Calls in flight keep their permits but are not samples.
+// Reset tells the controller that the dependency is back from an outage, so that it need not climb
+// from the limit to which the outage drove it. Calls in flight keep their permits but are not samples.
 func (l *Limiter) Reset() {
-	controller, err := l.algorithm.NewController(l.limits)
-	if err != nil {
-		return // New accepted the same settings, so keep the controller that works
-	}
 	now := l.lock()
-	l.controller = controller
 	l.permits.forget()
-	l.apply(now, Decision{Limit: l.limits.Initial, Reason: ReasonReset})
+	l.observe(now, Event{Kind: Reset})
 	l.unlock(now, nil)
 }
 

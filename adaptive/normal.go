@@ -19,7 +19,9 @@ const (
 	queueShare = 0.08
 	queueFloor = 0.25
 
-	slowRatio = 1.15 // of the baseline, past which latency is trouble
+	// Multiples of the baseline.
+	slowRatio  = 1.15
+	piledRatio = 2.2
 )
 
 // A reading is a sample judged against normal.
@@ -27,8 +29,8 @@ type reading struct {
 	queued  float64 // calls waiting at the dependency, by Vegas: throughput × extra latency
 	wanted  float64 // how many should be
 	slow    bool    // latency is too high for chance to explain
-	piled   bool
-	refused bool // and likewise the drops
+	piled   bool    // so slow, and with so many calls in flight, that it cannot wait until the limit is full
+	refused bool    // drops are too many for chance to explain
 }
 
 func (r reading) troubled() bool { return r.slow || r.refused }
@@ -49,7 +51,7 @@ func (n normal) read(s sample) reading {
 	tolerated := max(queueShare*math.Sqrt(base*n.hold), 1.25*noise*base)
 	r.queued, r.wanted = throughput*extra, throughput*tolerated+queueFloor
 	r.slow = s.latency.log-2*noise > n.latency.log+math.Log(slowRatio) && r.queued > r.wanted
-	r.piled = r.slow && s.latency.log-noise > n.latency.log+math.Log(2.2) && s.load >= minCohort/2
+	r.piled = r.slow && s.latency.log-noise > n.latency.log+math.Log(piledRatio) && s.load >= minCohort/2
 	return r
 }
 
@@ -70,8 +72,27 @@ func (n normal) noise(l, m level) float64 {
 
 // differ reports whether t's latency is unlike that of s, or its drops far fewer.
 func (n normal) differ(s, t sample) bool {
-	timed := s.latency.known() && t.latency.known()
-	return timed && math.Abs(s.latency.log-t.latency.log) > 0.05+2*n.noise(s.latency, t.latency) || t.drops.farBelow(s.drops)
+	return n.apart(s.latency, t.latency) || t.drops.farBelow(s.drops)
+}
+
+// apart reports whether l and m are further apart than chance and a few percent explain.
+func (n normal) apart(l, m level) bool {
+	return l.known() && m.known() && math.Abs(l.log-m.log) > 0.05+2*n.noise(l, m)
+}
+
+// refresh learns what it safely can from a window at full load.
+func (n *normal) refresh(s sample, r reading) {
+	if !s.latency.known() {
+		return
+	}
+	if n.latency.log-s.latency.log > 0.05+3*n.noise(n.latency, s.latency) {
+		n.blend(s.latency, 2*s.latency.calls)
+	}
+	if !r.slow && s.hold > 0 {
+		base := n.latency.seconds()
+		unqueued := s.hold.Seconds() - max(0, s.latency.seconds()-base)
+		n.hold = max(base, min(unqueued, 1.1*n.hold)) // it rises slowly, as the mean lags behind an overload
+	}
 }
 
 // beatenBy reports whether s is so much better than normal that normal must have included our own load.

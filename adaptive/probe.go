@@ -2,13 +2,12 @@ package adaptive
 
 import (
 	"math"
-	"math/bits"
 	"time"
 )
 
 const (
-	probeLoad     = 0.6 // of the load before, to look for a change in latency
-	dropProbeLoad = 0.9 // of the load that was accepted, to look for a change in drops
+	probeLoad     = 0.6  // of the load before, to look for a change in latency
+	dropProbeLoad = 0.95 // of the load that was accepted, to look for a change in drops
 )
 
 // A probe is an experiment: it lightens the load step by step until the dependency behaves
@@ -21,12 +20,12 @@ type probe struct {
 	urgent  bool    // callers were already waiting, so they should not wait long
 	size    float64 // of its windows, if not the usual
 
-	origin  sample        // the window that started it
-	worst   level         // of all its windows
-	heavier sample        // the last window that was different from those after it
-	same    sample        // the windows after it, pooled
-	flat    int           // how many those are
-	took    time.Duration // the first window; 0 until then
+	origin  sample // the window that started it
+	worst   level  // of all its windows
+	heavier sample // the last window that was different from those after it
+	same    sample // the windows after it, pooled
+	flat    int    // how many those are
+	begun   bool   // a window has closed
 }
 
 // investigate starts a probe at the given limit, because of s.
@@ -34,15 +33,15 @@ func (m *model) investigate(s sample, limit float64, why Reason) {
 	r := m.normal.read(s)
 	m.probe = probe{
 		from: m.phase, limit: m.limit,
-		timing: r.slow || m.phase == steering && !m.capped,
+		timing: r.slow || m.phase == steering && !m.steerer.capped,
 		urgent: r.slow && s.blocked || m.phase == steering,
 		origin: s, worst: s.latency, heavier: s,
 	}
 	switch {
 	case r.piled: // a large difference shows in few calls
 		m.probe.size = minCohort / 2
-	case !m.probe.timing && m.phase == following:
-		m.probe.size = max(minCohort, 5/max(minDropShare, s.drops.share()))
+	case !m.probe.timing && (m.phase == following || why != ReasonProbe || m.normal.drops.share() > minDropShare):
+		m.probe.size = max(minCohort, 8/max(minDropShare, s.drops.share()))
 	}
 	m.phase, m.schedule.at = probing, time.Time{}
 	m.move(limit, why)
@@ -52,7 +51,7 @@ func (m *model) investigate(s sample, limit float64, why Reason) {
 func (m model) recheck() model {
 	s := m.last
 	s.drops = m.recent
-	m.investigate(s, m.lighter(s, m.phase == steering && !m.capped), ReasonProbe)
+	m.investigate(s, m.lighter(s, m.phase == steering && !m.steerer.capped), ReasonProbe)
 	m.probe.routine = true
 	return m
 }
@@ -68,9 +67,9 @@ func (m *model) lighter(s sample, timing bool) float64 {
 
 func (m *model) nextProbing(s sample) {
 	p, n := &m.probe, &m.normal
-	first := p.took == 0
-	if first {
-		p.took = max(1, s.took)
+	first := !p.begun
+	if p.begun = true; first && p.routine {
+		m.schedule.cost = s.took
 	}
 	if s.latency.known() && s.latency.log > p.worst.log {
 		p.worst = s.latency
@@ -85,6 +84,9 @@ func (m *model) nextProbing(s sample) {
 			m.schedule.relax()
 			m.resume()
 		} else {
+			if !p.timing {
+				n.drops = s.drops
+			}
 			m.settle()
 		}
 	case n.differ(p.heavier, s) || beaten && first:
@@ -129,9 +131,10 @@ func (m *model) renew() {
 func (m *model) resume() {
 	if m.probe.from == following {
 		m.follow(m.probe.limit, ReasonRestored)
+		m.schedule.calm = maxCalm
 		return
 	}
-	m.phase, m.heavy = steering, 0
+	m.phase, m.steerer.heavy, m.steerer.summit = steering, 0, 0
 	m.move(m.probe.limit, ReasonRestored)
 }
 
@@ -143,32 +146,5 @@ func (m *model) settle() {
 	}
 	m.schedule.calm, m.recent = 0, m.normal.drops
 	m.steer(limit, ReasonHeadroom)
-	m.capped = !m.probe.timing
+	m.steerer.capped = !m.probe.timing
 }
-
-// schedule times the routine probes. They start on multiples of a power of two on the wall clock,
-// so that replicas probe together: alone, one replica's lighter load would change nothing.
-type schedule struct {
-	at   time.Time // zero if none is planned
-	calm uint8     // probes in a row that confirmed the baseline, up to maxCalm
-}
-
-const (
-	probeWindows = 8 // between probes, at least; doubled for each calm one
-	maxCalm      = 3
-)
-
-func (s *schedule) plan(now time.Time, window time.Duration, wanted bool) {
-	if !wanted {
-		s.at = time.Time{}
-	} else if s.at.IsZero() {
-		window = min(max(window, time.Millisecond), time.Hour)
-		period := time.Duration(1) << bits.Len64(uint64(window*probeWindows)<<s.calm)
-		soonest := now.Add(period / 4)
-		s.at = soonest.Add(period - time.Duration(uint64(soonest.UnixNano())%uint64(period)))
-	}
-}
-
-func (s *schedule) due(now time.Time) bool { return !s.at.IsZero() && !now.Before(s.at) }
-
-func (s *schedule) relax() { s.calm = min(s.calm+1, maxCalm) }

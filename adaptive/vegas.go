@@ -32,7 +32,9 @@ type vegas struct {
 }
 
 func (c *vegas) Observe(_ time.Time, e Event) Decision {
-	if b, ok := c.batch.add(e); ok {
+	if e.Kind == Reset {
+		c.batch, c.view = batch{}, Decision{Limit: c.limits.Initial, Reason: ReasonReset}
+	} else if b, ok := c.batch.add(e); ok {
 		c.view = c.decide(c.view, b)
 	}
 	return c.view

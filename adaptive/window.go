@@ -16,19 +16,18 @@ const (
 // A window follows a cohort: the first calls admitted under one limit. A window of completed calls
 // would see the fast ones first, and blame them on the wrong limit.
 type window struct {
-	size      int
-	first     uint64 // the first call of the cohort
-	opened    time.Time
-	calls     []member
-	running   int
-	failed    int
-	later     int       // answers to calls admitted after the cohort
-	due       time.Time // no sooner can the cohort's faster half be known
-	loads     int       // sum of the in-flight counts at admission
-	peak      int
-	blocked   bool
-	drops     tally
-	dropLoads int // sum of the in-flight counts at drops
+	size    int
+	first   uint64 // the first call of the cohort
+	opened  time.Time
+	calls   []member
+	running int
+	failed  int
+	later   int       // answers to calls admitted after the cohort
+	due     time.Time // no sooner can the cohort's faster half be known
+	loads   int       // sum of the in-flight counts at admission
+	peak    int
+	blocked bool
+	drops   tally
 }
 
 // member is a call of a cohort, in 8 bytes so that an idle dependency stays small.
@@ -44,20 +43,23 @@ const (
 
 // A sample is what a closed window showed.
 type sample struct {
-	rising   bool // the later calls were the slower ones
-	latency  level
-	drops    tally
-	load     float64 // mean in-flight count at admission
-	dropLoad float64 // the same at drops, or load if there were none
-	peak     int
-	blocked  bool          // someone had to wait
-	failed   bool          // hardly any call was answered, and most were dropped
-	took     time.Duration // from the first admission
-	hold     time.Duration // mean time for which a call keeps its permit
+	latency level
+	drops   tally
+	load    float64 // mean in-flight count at admission
+	peak    int
+	blocked bool          // someone had to wait
+	failed  bool          // hardly any call was answered, and most were dropped
+	took    time.Duration // from the first admission
+	hold    time.Duration // mean time for which a call keeps its permit
 }
 
 // accepted is the load that the dependency took while it refused the rest.
-func (s sample) accepted() float64 { return s.dropLoad * (1 - s.drops.share()) }
+func (s sample) accepted() float64 {
+	if s.drops.drops == 0 {
+		return s.load
+	}
+	return s.drops.load() * (1 - s.drops.share())
+}
 
 func (w *window) reset(size int) {
 	*w = window{size: min(max(size, 1), maxCohort), calls: w.calls[:0]}
@@ -92,7 +94,7 @@ func (w *window) finish(e *Event) {
 	}
 	if e.Outcome == Overloaded {
 		w.drops.drops++
-		w.dropLoads += e.InFlight
+		w.drops.loads += float64(e.InFlight)
 	}
 	i := e.Call - w.first
 	if i >= uint64(len(w.calls)) {
@@ -143,31 +145,14 @@ func (w *window) close(now time.Time, e *Event) (sample, bool) {
 		return sample{}, false
 	}
 	load := float64(w.loads) / float64(len(w.calls))
-	dropLoad := load
-	if w.drops.drops > 0 {
-		dropLoad = float64(w.dropLoads) / w.drops.drops
-	}
 	return sample{
-		rising:   len(latencies) >= minCohort*3/4 && w.rising(clock, latencies[len(latencies)/2]),
-		dropLoad: dropLoad,
-		latency:  measure(latencies),
-		drops:    w.drops,
-		load:     load,
-		peak:     w.peak,
-		blocked:  w.blocked || e.Queued > 0,
-		failed:   w.failed > w.size/2 && len(latencies) < minAnswers,
-		took:     now.Sub(w.opened),
-		hold:     e.MeanHold,
+		latency: measure(latencies),
+		drops:   w.drops,
+		load:    load,
+		peak:    w.peak,
+		blocked: w.blocked || e.Queued > 0,
+		failed:  w.failed > w.size/2 && len(latencies) < minAnswers,
+		took:    now.Sub(w.opened),
+		hold:    e.MeanHold,
 	}, true
-}
-
-// rising reports whether hardly any of the later half of the cohort was about as fast as the median.
-func (w *window) rising(clock, median float32) bool {
-	later, fast := w.calls[len(w.calls)/2:], 0
-	for _, m := range later {
-		if m.latency == unusable || m.latency >= 0 && m.latency <= median*1.05 {
-			fast++
-		}
-	}
-	return fast*6 <= len(later)
 }
