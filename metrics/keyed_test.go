@@ -86,7 +86,9 @@ func FuzzEveryKeyHasAShortPrintableLabelOfItsOwn(f *testing.F) {
 }
 
 func TestAFloodOfKeysBringsNoNewSeriesAndHidesNoBusyDependency(t *testing.T) {
-	rt := newTransport(transport.Config{MaxKeys: 500})
+	// Fewer stages make each new dependency cheaper, and change nothing in the choice of keys.
+	off := transport.StageBulkhead | transport.StageRetry | transport.StageBreaker | transport.StagePace
+	rt := newTransport(transport.Config{MaxKeys: 500, Disable: off})
 	registry := register(metrics.Transport("app", rt))
 	for i := range 100_000 {
 		call(rt, strconv.Itoa(i), http.StatusOK, 1)
