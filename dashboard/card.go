@@ -52,6 +52,8 @@ type limiterView struct {
 	Latency      float64 `json:"latencySeconds"`
 	Baseline     float64 `json:"baselineSeconds"`
 	OldestPermit float64 `json:"oldestPermitSeconds"`
+	Admitted     uint64  `json:"admitted"`
+	Waited       float64 `json:"waitedSeconds"` // in the queue, by all the admitted together
 
 	changes []adaptive.Change
 }
@@ -146,6 +148,8 @@ func (c *card) setLimiter(s adaptive.Stats) {
 		Latency:      s.Latency.Seconds(),
 		Baseline:     s.Baseline.Seconds(),
 		OldestPermit: s.OldestPermit.Seconds(),
+		Admitted:     s.Waits.Count,
+		Waited:       s.Waits.Seconds,
 		changes:      s.Changes,
 	}
 	// A limiter learns only from calls, so its verdict outlasts the traffic that caused it.

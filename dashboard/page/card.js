@@ -54,8 +54,8 @@ class Card {
     this.part(".status").dataset.status = status;
     const observing = data.transport?.mode === "observe";
     const lately = {
-      failing: "Most calls of the last second failed.",
-      refusing: `Calls ${observing ? "would have been" : "were"} refused in the last second.`,
+      failing: "Most calls failed just now.",
+      refusing: `Calls ${observing ? "would have been" : "were"} refused just now.`,
     };
     setText(this.part(".summary"), lately[status] ?? data.summary);
     const rows = this.decisions.map(decisionRow);
@@ -74,6 +74,8 @@ function sample(data, at, since, earlier) {
   if (limiter && !s.open) {
     s.latency = limiter.latencySeconds || undefined;
     s.baseline = limiter.baselineSeconds || undefined;
+    const admitted = limiter.admitted - earlier.data.limiter.admitted;
+    if (admitted > 0) s.wait = (limiter.waitedSeconds - earlier.data.limiter.waitedSeconds) / admitted;
   }
   return s;
 }

@@ -9,7 +9,11 @@ const LANES = [
   },
   {
     title: "Latency", format: duration, needsLimiter: true,
-    series: [{ key: "baseline", label: "baseline", shape: "line" }, { key: "latency", label: "recent", shape: "line" }],
+    series: [
+      { key: "wait", label: "queue wait", shape: "line" },
+      { key: "baseline", label: "baseline", shape: "line" },
+      { key: "latency", label: "recent", shape: "line" },
+    ],
   },
   {
     title: "Calls a second", format: rate,
@@ -84,7 +88,7 @@ class Chart {
       if (pointed) lane.plot.append(svg("path", { class: "cursor", d: `M${x(pointed.at)} 0V${height}` }));
       lane.series.forEach(({ key }, j) => {
         const value = (pointed ?? samples.at(-1))?.[key];
-        setText(lane.values[j], value === undefined ? "–" : lane.format(value));
+        setText(lane.values[j], value === undefined ? "n/a" : lane.format(value));
       });
     });
   }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
@@ -101,6 +102,29 @@ func TestPageFollowsABreakerAndRemembersWhatTheServerForgets(t *testing.T) {
 	b.waitFor("document.querySelectorAll('li.breaker').length >= 9")
 }
 
+func TestAFrozenPageHoldsStillAndKeepsRecording(t *testing.T) {
+	rt, page := watch("orders")
+	b := open(t, page, "/")
+	b.do(chromedp.EmulateViewport(1000, 800))
+	b.waitFor(drawn("path.limit"))
+	b.do(chromedp.Click(chromedp.CSS("#freeze")))
+	call(rt, "orders")
+	const polls = "performance.getEntriesByType('resource').length"
+	b.waitFor(fmt.Sprint(polls, " > ", eval[int](b, polls)+2))
+	if !eval[bool](b, has(".totals", "1 answered")) {
+		t.Error("the frozen page changed")
+	}
+	b.do(chromedp.Click(chromedp.CSS("#freeze")))
+	b.waitFor(has(".totals", "2 answered") + "&& document.querySelector('path.answered')?.getBBox().height > 0")
+
+	middle := eval[[]float64](b, `(() => {
+		const r = document.querySelector('path.answered').getBoundingClientRect();
+		return [r.x + r.width / 2, r.y];
+	})()`)
+	b.do(chromedp.MouseEvent("mouseMoved", middle[0], middle[1]+5))
+	b.waitFor("document.querySelector('path.cursor')")
+}
+
 func TestKeysAreTextAndNeverMarkup(t *testing.T) {
 	keys := []string{`"><b id=marked>`, `</script><i id=marked>`, `<img id=marked src=x> &amp;`}
 	_, page := watch(keys...)
@@ -143,7 +167,7 @@ func TestPageSaysWhenItsDataIsOldAndCarriesOnAfterARestart(t *testing.T) {
 
 func TestEveryKindOfCardFitsANarrowWindowInLightAndDark(t *testing.T) {
 	rt, _ := watch(strings.Repeat("very-long-key/", 20))
-	door := must(ingress.New(ingress.Config{Max: 1}))
+	door := must(ingress.New(ingress.Config{Max: 1, MaxWait: time.Minute}))
 	mail := must(breaker.New(breaker.Config{}))
 	mail.Trip()
 	page := must(dashboard.New(dashboard.Config{
@@ -158,9 +182,13 @@ func TestEveryKindOfCardFitsANarrowWindowInLightAndDark(t *testing.T) {
 		h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", nil))
 	}
 	post(door.Guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
-		post(door.GuardAt(ingress.Low, http.NotFoundHandler())) // the one permit is taken
+		// The one permit is taken, so Low is shed and High queues.
+		post(door.GuardAt(ingress.Low, http.NotFoundHandler()))
+		go post(door.GuardAt(ingress.High, http.NotFoundHandler()))
+		b.waitFor(has(".totals", "1 waiting"))
 	})))
 	b.waitFor("document.querySelectorAll('.card').length === 4 &&" + has(".totals", "1 shed (low 1)"))
+	b.waitFor(drawn("path.wait"))
 
 	backgrounds := map[string]bool{}
 	for _, scheme := range []string{"light", "dark"} {
