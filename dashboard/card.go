@@ -49,6 +49,7 @@ type limiterView struct {
 	Limit        int     `json:"limit"`
 	InFlight     int     `json:"inFlight"`
 	Queued       int     `json:"queued"`
+	Overloaded   bool    `json:"overloaded"`
 	Latency      float64 `json:"latencySeconds"`
 	Baseline     float64 `json:"baselineSeconds"`
 	OldestPermit float64 `json:"oldestPermitSeconds"`
@@ -145,6 +146,7 @@ func (c *card) setLimiter(s adaptive.Stats) {
 		Limit:        s.Limit,
 		InFlight:     s.InFlight,
 		Queued:       s.Queued,
+		Overloaded:   s.Overloaded,
 		Latency:      s.Latency.Seconds(),
 		Baseline:     s.Baseline.Seconds(),
 		OldestPermit: s.OldestPermit.Seconds(),
@@ -152,8 +154,8 @@ func (c *card) setLimiter(s adaptive.Stats) {
 		Waited:       s.Waits.Seconds,
 		changes:      s.Changes,
 	}
-	// A limiter learns only from calls, so its verdict outlasts the traffic that caused it.
-	c.raise(overloaded, s.Overloaded && s.InFlight+s.Queued > 0)
+	// A limiter stays ready to shed for a while after the trouble, which harms nobody while there is room.
+	c.raise(overloaded, s.Overloaded && s.InFlight+s.Queued >= s.Limit)
 }
 
 func (c *card) setBreaker(s breaker.Stats) {

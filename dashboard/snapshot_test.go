@@ -170,6 +170,15 @@ func TestIngressShowsWhatItShedByPriority(t *testing.T) {
 	}
 }
 
+func TestALimiterWithRoomIsNotOverloaded(t *testing.T) {
+	for inFlight, want := range map[int]status{0: healthy, 9: healthy, 10: overloaded} {
+		c := limiterCard("limiter", "db", "db", adaptive.Stats{Limit: 10, InFlight: inFlight, Overloaded: true})
+		if c.Status != want {
+			t.Errorf("%d of 10 in flight: status %d, want %d", inFlight, c.Status, want)
+		}
+	}
+}
+
 func TestACutNamesItsEvidence(t *testing.T) {
 	d := limitDecision(adaptive.Change{
 		From: 40, To: 20, Reason: adaptive.ReasonLatency, Latency: 1500 * time.Millisecond, Baseline: 2500 * time.Microsecond,

@@ -38,7 +38,8 @@ class Card {
     const { refused, failed, answered } = this.samples.at(-1) ?? {};
     if (this.data.status !== "healthy") return this.data.status;
     if (failed > answered) return "failing";
-    return refused > 0 ? "refusing" : "healthy";
+    if (refused > 0) return this.data.limiter?.overloaded ? "overloaded" : "refusing";
+    return "healthy";
   }
 
   // A card stays prominent for as long as its trouble is on the chart.
@@ -53,11 +54,9 @@ class Card {
     setText(this.part(".status"), status);
     this.part(".status").dataset.status = status;
     const observing = data.transport?.mode === "observe";
-    const lately = {
-      failing: "Most calls failed just now.",
-      refusing: `Calls ${observing ? "would have been" : "were"} refused just now.`,
-    };
-    setText(this.part(".summary"), lately[status] ?? data.summary);
+    const refusals = `Calls ${observing ? "would have been" : "were"} refused just now.`;
+    const lately = status === "failing" ? "Most calls failed just now." : refusals;
+    setText(this.part(".summary"), status === data.status ? data.summary : lately);
     const rows = this.decisions.map(decisionRow);
     setChildren(this.part("ol"), rows.length ? rows : [el("li", "none", "None yet.")]);
     setChildren(this.part(".totals"), totals(data));
