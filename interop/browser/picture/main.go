@@ -65,6 +65,9 @@ func run(out, scheme string, width int64) error {
 		return err
 	}
 
+	// Chromium stays busy for some seconds after it starts, which on a small machine slows the demo.
+	time.Sleep(10 * time.Second)
+
 	png, err := watch(tab, program)
 	if err != nil {
 		return err
