@@ -57,7 +57,7 @@ func TestTenThousandPaymentsAgreeWithTheLedger(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, p fakeapi.Protocol) {
 		cfg := transport.Payments()
 		cfg.AttemptTimeout = 500 * time.Millisecond
-		cfg.Limiter.Min = payers / 2 // so that payments overlap, however low the faults drive the limit
+		cfg.Limiter.Min = payers / 2 // so that payments overlap, however low a busy machine drives the limit
 		provider := &fakeapi.Stripe{Faults: storm()}
 		r := newRig(t, p, provider, cfg)
 

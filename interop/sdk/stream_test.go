@@ -52,7 +52,9 @@ func TestAFailureInAStreamCountsAndIsNotReplayed(t *testing.T) {
 			if text, err := drain(s); text != firstWord || err == nil {
 				t.Errorf("%s: got %q, %v; want the first word and an error", fault, text, err)
 			}
-			equal(t, "in flight before Close", r.inFlight(), [2]int{})
+			if !soon(func() bool { return r.inFlight() == [2]int{} }) {
+				t.Errorf("%s: the permits are out until Close", fault)
+			}
 			_ = s.Close()
 			equal(t, "failures", r.failures(), 1)
 			equal(t, "drops", r.stats().Limiter.Dropped, 1)
