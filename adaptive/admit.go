@@ -127,13 +127,17 @@ func (l *Limiter) serve(now time.Time) {
 // dispatch serves the waiters that fit, sheds those whose wait is hopeless, and plans the next look.
 func (l *Limiter) dispatch(now time.Time) {
 	l.serve(now)
-	if maxAge, highest := l.shedder.review(now, &l.queue, l.decision.Patience); maxAge > 0 {
+	patience := l.decision.Patience
+	if underused(l.permits.used(), float64(l.decision.Limit)) {
+		patience = 0 // the controller hears nothing while traffic is light, so its view may be stale
+	}
+	if maxAge, highest := l.shedder.review(now, &l.queue, patience); maxAge > 0 {
 		for p := Low; p <= highest; p++ {
 			for w := l.queue.oldest(p); w != nil && now.Sub(w.since) >= maxAge; w = l.queue.oldest(p) {
 				l.refuse(w)
 			}
 		}
-		l.shedder.review(now, &l.queue, l.decision.Patience) // let it see what is left
+		l.shedder.review(now, &l.queue, patience) // let it see what is left
 	}
 	if l.queue.len > 0 {
 		l.wakeAt(now, earlier(l.shedder.due(now, &l.queue), l.permits.nextCooled()))

@@ -35,8 +35,10 @@ func (c *auto) Observe(now time.Time, e Event) Decision {
 	if e.Kind == Reset {
 		c.adopt(c.model.recovered())
 		c.lateness = 0
-	} else if s, ok := c.window.close(now, &e); ok {
-		c.adopt(c.model.next(now, s))
+	} else if c.window.ripe(now) {
+		if s, ok := c.window.close(now, &e); ok {
+			c.adopt(c.model.next(now, s))
+		}
 	} else if c.model.schedule.due(now) {
 		c.adopt(c.model.recheck())
 	}

@@ -37,13 +37,14 @@ type model struct {
 	schedule schedule
 
 	fallback float64 // the limit to resume at after an outage; 0 if no capacity is known
+	down     bool    // the last window with any news failed
 	burned   bool    // a whole window has failed, so silence is no longer taken for health
 }
 
 // next returns the model after one more window. It is a pure function.
 func (m model) next(now time.Time, s sample) model {
 	if s.failed {
-		m.burned = true
+		m.burned, m.down = true, true
 		m.steer(min(m.limit, s.load)/2, ReasonOverload)
 		return m
 	}
@@ -53,6 +54,10 @@ func (m model) next(now time.Time, s sample) model {
 	if !m.normal.latency.known() {
 		m.normal.rebase(s.latency)
 	}
+	if m.down && !m.normal.read(s).troubled() {
+		return m.recovered()
+	}
+	m.down = false
 	switch m.phase {
 	case following:
 		m.nextFollowing(s)
@@ -70,16 +75,17 @@ func (m model) next(now time.Time, s sample) model {
 		s.latency = m.last.latency
 	}
 	m.last = s
-	m.schedule.plan(now, max(s.took, s.hold), m.phase == steering || m.phase == following && m.tolerating())
+	m.schedule.plan(now, max(s.took, s.hold), m.phase == steering && m.steerer.binding() || m.phase == following && m.tolerating())
 	return m
 }
 
 // recovered returns the model after an outage. It keeps a capacity that was found before: if our
 // own load caused the outage, starting afresh would cause the next.
 func (m model) recovered() model {
-	m.schedule = schedule{}
+	m.schedule, m.down = schedule{}, false
 	if m.fallback > 0 {
 		m.steer(m.fallback, ReasonReset)
+		m.steerer.roomy = boldWindows // it may well have come back with more
 	} else {
 		m.follow(float64(m.limits.Initial), ReasonReset)
 	}

@@ -3,6 +3,7 @@ package adaptive
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 )
 
@@ -10,11 +11,12 @@ import (
 // Its methods are safe for concurrent use.
 type Permit struct {
 	limiter *Limiter
+	start   time.Time
+	untimed atomic.Bool // it has been reported, and how long it is held is of no interest
 
 	// Guarded by the limiter's lock.
 	node     node[Permit]
 	call     uint64
-	start    time.Time
 	excluded time.Duration
 	outcome  Outcome
 	reported bool
@@ -29,6 +31,7 @@ func (p *Permit) Report(o Outcome) {
 	now := l.lock()
 	if p.out && !p.reported {
 		l.report(now, p, o)
+		p.untimed.Store(o != Overloaded && !l.permits.samplesHold(p))
 	}
 	l.unlock(now, nil)
 }
@@ -40,10 +43,16 @@ func (p *Permit) Report(o Outcome) {
 // Otherwise one spare permit would turn all excess demand into instant refusals by the dependency.
 func (p *Permit) Release(o Outcome) {
 	l := p.limiter
+	if p.untimed.Load() && o != Overloaded && l.releaseQuietly(p) {
+		return
+	}
 	now := l.lock()
 	l.release(now, p, o)
 	l.unlock(now, nil)
 }
+
+// Age is the time since the permit was given.
+func (p *Permit) Age() time.Duration { return time.Since(p.start) }
 
 // Exclude leaves d out of the call's latency, for time that says nothing about the dependency,
 // such as a client's slow upload. Call it before the outcome is given.
@@ -80,6 +89,16 @@ func (l *Limiter) report(now time.Time, p *Permit, o Outcome) {
 	if l.permits.known(p) {
 		l.observe(now, Event{Kind: Finished, Call: p.call, Outcome: o, Latency: latency})
 	}
+}
+
+// releaseQuietly returns p without reading the clock, which is possible while nobody waits.
+func (l *Limiter) releaseQuietly(p *Permit) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.queue.len == 0 && p.out {
+		l.permits.remove(p)
+	}
+	return !p.out
 }
 
 func (l *Limiter) release(now time.Time, p *Permit, o Outcome) {

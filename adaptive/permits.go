@@ -33,13 +33,21 @@ func (s *permits) issue(now time.Time, p *Permit) {
 	}
 }
 
-func (s *permits) retire(now time.Time, p *Permit) {
+// samplesHold reports whether the mean hold needs p. Once that is settled, every fourth call will do.
+func (s *permits) samplesHold(p *Permit) bool { return s.holds < holdMemory || p.call%4 == 0 }
+
+func (s *permits) remove(p *Permit) {
 	if s.young == &p.node {
 		s.young = p.node.newer
 	}
 	s.out.remove(&p.node)
 	s.inFlight--
 	p.out = false
+}
+
+// retire removes p, and learns from how long it was held or starts its cooldown.
+func (s *permits) retire(now time.Time, p *Permit) {
+	s.remove(p)
 	switch {
 	case p.outcome == Answered:
 		s.holds = min(s.holds+1, holdMemory)

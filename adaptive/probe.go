@@ -62,7 +62,10 @@ func (m *model) lighter(s sample, timing bool) float64 {
 		return dropProbeLoad * min(m.limit, s.accepted())
 	}
 	load := min(m.limit, s.load) * (1 - s.drops.share())
-	return min(probeLoad*load, max(load/3, load-m.normal.read(s).excess()))
+	if m.normal.read(s).slow {
+		return math.Ceil(load / 2)
+	}
+	return probeLoad * load
 }
 
 func (m *model) nextProbing(s sample) {
@@ -77,7 +80,7 @@ func (m *model) nextProbing(s sample) {
 	r, beaten := n.read(s), n.beatenBy(s)
 	trusted := n.proven || !p.timing
 	switch {
-	case trusted && !r.troubled() && !beaten && (p.routine || r.excess() <= 0):
+	case trusted && !r.troubled() && !beaten && (p.routine || r.excess() <= r.wanted):
 		n.blend(s.latency, 6*s.latency.calls)
 		n.drops = n.drops.merge(s.drops, recentMemory)
 		if p.routine && (first || !n.read(p.heavier).troubled()) {
@@ -140,7 +143,7 @@ func (m *model) resume() {
 
 // settle ends a probe that found the capacity: it lies below the last load that was too heavy.
 func (m *model) settle() {
-	limit := max(m.limit, m.normal.capacity(m.probe.heavier))
+	limit := max(m.limit+1, m.normal.capacity(m.probe.heavier))
 	if m.probe.routine {
 		limit = max(limit, m.normal.capacity(m.probe.origin))
 	}

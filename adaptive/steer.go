@@ -65,6 +65,9 @@ func (m *model) nextSteering(s sample) {
 	}
 }
 
+// binding reports whether the limit holds callers back and has stopped rising.
+func (t steerer) binding() bool { return t.idle < heavyWindows && t.roomy <= boldWindows }
+
 // step is how far to move the limit for an error that may be noise.
 func (r reading) step() float64 { return gain * min(math.Abs(r.excess()), 1.5*r.wanted) }
 

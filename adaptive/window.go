@@ -7,27 +7,31 @@ import (
 )
 
 const (
-	minCohort  = 24
-	maxCohort  = 256
-	minAnswers = 6 // fewer say nothing about latency
-	overtaken  = 8 // cohorts' worth of later answers, after which the stragglers count at their age
+	minCohort   = 24
+	maxCohort   = 256
+	minWindow   = time.Millisecond // bounds the time spent on statistics, whatever the call rate
+	slowFailure = time.Second
+	minTimeouts = 3
+	minAnswers  = 6 // fewer say nothing about latency
+	overtaken   = 8 // cohorts' worth of later answers, after which the stragglers count at their age
 )
 
 // A window follows a cohort: the first calls admitted under one limit. A window of completed calls
 // would see the fast ones first, and blame them on the wrong limit.
 type window struct {
-	size    int
-	first   uint64 // the first call of the cohort
-	opened  time.Time
-	calls   []member
-	running int
-	failed  int
-	later   int       // answers to calls admitted after the cohort
-	due     time.Time // no sooner can the cohort's faster half be known
-	loads   int       // sum of the in-flight counts at admission
-	peak    int
-	blocked bool
-	drops   tally
+	size     int
+	first    uint64 // the first call of the cohort
+	opened   time.Time
+	calls    []member
+	running  int
+	failed   int       // of the cohort
+	timeouts int       // of those, the slow ones
+	later    int       // answers to calls admitted after the cohort
+	due      time.Time // when it is next worth trying to close
+	loads    int       // sum of the in-flight counts at admission
+	peak     int
+	blocked  bool
+	drops    tally
 }
 
 // member is a call of a cohort, in 8 bytes so that an idle dependency stays small.
@@ -77,7 +81,7 @@ func (w *window) observe(now time.Time, e *Event) {
 
 func (w *window) start(now time.Time, e *Event) {
 	if len(w.calls) == 0 {
-		w.first, w.opened = e.Call, now
+		w.first, w.opened, w.due = e.Call, now, now.Add(minWindow)
 	}
 	w.drops.calls++
 	w.peak = max(w.peak, e.InFlight)
@@ -104,28 +108,38 @@ func (w *window) finish(e *Event) {
 		return
 	}
 	if m := &w.calls[i]; m.latency == running {
-		w.running--
+		if w.running--; w.running == 0 {
+			w.due = w.opened.Add(minWindow)
+		}
 		m.latency = unusable
 		switch e.Outcome {
 		case Answered:
 			m.latency = float32(e.Latency) * 1e-9
 		case Overloaded:
 			w.failed++
+			if e.Latency >= slowFailure {
+				w.timeouts++
+			}
 		}
 	}
 }
 
 func (w *window) clock(now time.Time) float32 { return float32(now.Sub(w.opened)) * 1e-9 }
 
-// close returns the window's sample once no call still running could join the faster half.
-func (w *window) close(now time.Time, e *Event) (sample, bool) {
+// over reports whether there is no call left that is worth waiting for.
+func (w *window) over() bool { return w.running == 0 || w.later >= overtaken*w.size }
+
+// ripe is a cheap test of whether close might succeed.
+func (w *window) ripe(now time.Time) bool {
 	if len(w.calls) < w.size {
-		return sample{}, false
+		// Timeouts are too slow in coming to wait for a whole cohort of them.
+		return w.timeouts >= minTimeouts && w.failed == len(w.calls)
 	}
-	forced := w.running == 0 || w.later >= overtaken*w.size
-	if !forced && (2*w.running > w.size || now.Before(w.due)) {
-		return sample{}, false
-	}
+	return (w.over() || 2*w.running <= w.size) && !now.Before(w.due)
+}
+
+// close returns the window's sample if no call still running could join the faster half.
+func (w *window) close(now time.Time, e *Event) (sample, bool) {
 	var buffer [maxCohort]float32
 	latencies, youngest := buffer[:0], float32(math.Inf(1))
 	clock := w.clock(now)
@@ -140,7 +154,7 @@ func (w *window) close(now time.Time, e *Event) (sample, bool) {
 		}
 	}
 	slices.Sort(latencies)
-	if median := len(latencies) / 2; !forced && youngest <= latencies[median] {
+	if median := len(latencies) / 2; !w.over() && youngest <= latencies[median] {
 		w.due = now.Add(time.Duration(latencies[median] * 1e9 / 8))
 		return sample{}, false
 	}
@@ -151,7 +165,7 @@ func (w *window) close(now time.Time, e *Event) (sample, bool) {
 		load:    load,
 		peak:    w.peak,
 		blocked: w.blocked || e.Queued > 0,
-		failed:  w.failed > w.size/2 && len(latencies) < minAnswers,
+		failed:  w.failed > len(w.calls)/2 && len(latencies) < minAnswers,
 		took:    now.Sub(w.opened),
 		hold:    e.MeanHold,
 	}, true

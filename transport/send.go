@@ -25,9 +25,6 @@ type attempt struct {
 	repeat    bool // we or net/http sent the request before
 }
 
-// epoch lets send read the time in the cheapest way there is.
-var epoch = time.Now()
-
 // send hands req to the base transport, and makes what comes back the call's latest outcome.
 func (c *call) send(req *http.Request, a *attempt) {
 	if c.attempts > 0 {
@@ -56,16 +53,26 @@ func (c *call) send(req *http.Request, a *attempt) {
 
 	c.attempts++
 	a.Dependency, a.Request, a.Number = c.dep.key, c.req, c.attempts
-	start := time.Since(epoch)
+	var start time.Time
+	if c.permit == nil { // a permit knows its age, which saves reading the clock
+		start = clock.Now()
+	}
 	c.resp, c.err = c.roundTrip(req, timeout)
 	a.Response, a.Err = c.resp, c.err
 	if cfg := c.dep.cfg; c.err != nil || cfg.Classify != nil || cfg.OnAttempt != nil {
-		a.Latency = time.Since(epoch) - start // nothing else reads it, and the clock is not free
+		a.Latency = c.since(start) // nothing else reads it
 	}
 
 	a.neverSent = c.err != nil && (conn.neverConnected() || errors.Is(c.err, ErrNotSent))
 	a.repeat = a.Number > 1 || conn.resent()
 	c.reached = c.reached || !a.neverSent
+}
+
+func (c *call) since(start time.Time) time.Duration {
+	if c.permit != nil {
+		return c.permit.Age()
+	}
+	return time.Since(start)
 }
 
 // roundTrip returns exactly one of a complete response and an error, whatever the base does.
