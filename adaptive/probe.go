@@ -80,8 +80,8 @@ func (m *model) nextProbing(s sample) {
 	r, beaten := n.read(s), n.beatenBy(s)
 	trusted := n.proven || !p.timing
 	switch {
-	case trusted && !r.troubled() && !beaten && (p.routine || r.excess() <= r.wanted):
-		n.blend(s.latency, 6*s.latency.calls)
+	case trusted && !r.troubled() && !beaten && (p.routine || r.excess() <= r.wanted && !p.unmoved(s, *n)):
+		n.blend(s.latency, 4*s.latency.calls)
 		n.drops = n.drops.merge(s.drops, recentMemory)
 		if p.routine && (first || !n.read(p.heavier).troubled()) {
 			m.schedule.relax()
@@ -110,13 +110,21 @@ func (m *model) nextProbing(s sample) {
 	}
 }
 
+// unmoved reports whether the latency of s is nearer to where the probe began than to the baseline.
+func (p *probe) unmoved(s sample, n normal) bool {
+	return p.timing && p.origin.latency.log > n.latency.log && 2*s.latency.log > p.origin.latency.log+n.latency.log
+}
+
 // renew ends a probe by taking what it saw at its lightest loads as normal.
 func (m *model) renew() {
 	p, n := &m.probe, &m.normal
 	if l := p.same.latency; p.timing && l.known() {
-		if n.proven && math.Abs(l.log-n.latency.log) < 3*n.noise(n.latency, l) {
+		switch {
+		case !p.routine && !n.apart(p.origin.latency, l):
+			n.rebase(l.merge(p.origin.latency, longMemory))
+		case n.proven && math.Abs(l.log-n.latency.log) < 3*n.noise(n.latency, l):
 			n.blend(l, 3*l.calls)
-		} else {
+		default:
 			n.rebase(l)
 		}
 		n.proven = true

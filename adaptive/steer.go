@@ -4,8 +4,9 @@ import "math"
 
 // steerer is the state of the steering phase.
 type steerer struct {
-	capped bool    // refusals bound the limit, not latency
-	summit float64 // the highest recent limit
+	capped  bool    // refusals bound the limit, not latency
+	summit  float64 // the highest recent limit
+	latency level   // of the last few windows
 
 	// Runs of windows.
 	roomy int // with callers waiting and no queue at the dependency
@@ -34,6 +35,10 @@ func (m *model) nextSteering(s sample) {
 	n.refresh(s, r)
 	t.count(s, r)
 	t.summit = max(m.limit, peakDecay*t.summit)
+	if n.apart(t.latency, s.latency) {
+		t.latency = level{}
+	}
+	t.latency = t.latency.merge(s.latency, 2*s.latency.calls)
 	if t.capped = !r.slow && (t.capped || r.refused); t.capped {
 		// Nothing queues behind a cap, so latency is the baseline and has no say.
 		n.blend(s.latency, longMemory)
@@ -41,8 +46,10 @@ func (m *model) nextSteering(s sample) {
 	}
 	used := min(m.limit, float64(s.peak))
 	switch {
-	case t.heavy >= heavyWindows || !n.proven && !t.capped && s.blocked:
+	case t.heavy >= heavyWindows || s.blocked && !t.capped && (!n.proven || r.excess() > 0 && t.sunk(m.limit)):
+		s.latency = t.latency
 		m.investigate(s, m.lighter(s, !t.capped), ReasonProbe)
+		m.probe.limit = t.summit
 	case r.refused && m.limit <= probeLoad*t.summit: // cut after cut has not stopped the drops
 		s.drops = m.recent
 		m.investigate(s, m.lighter(s, !t.capped), ReasonOverload)
@@ -67,6 +74,9 @@ func (m *model) nextSteering(s sample) {
 
 // binding reports whether the limit holds callers back and has stopped rising.
 func (t steerer) binding() bool { return t.idle < heavyWindows && t.roomy <= boldWindows }
+
+// sunk reports whether the limit has drifted well below its summit, as it would if the baseline had risen.
+func (t steerer) sunk(limit float64) bool { return limit < min(0.8*t.summit, t.summit-2) }
 
 // step is how far to move the limit for an error that may be noise.
 func (r reading) step() float64 { return gain * min(math.Abs(r.excess()), 1.5*r.wanted) }
