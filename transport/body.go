@@ -67,6 +67,9 @@ func (b *body) Read(p []byte) (int, error) {
 	default:
 		b.end(err)
 	}
+	if err != nil && err != io.EOF && errors.Is(err, ErrNotSent) {
+		err = provenError{err, false} // another call's refusal, as the context's cause
+	}
 	return n, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -96,4 +97,34 @@ func TestAWaitForTheLimiterEndsBeforeClientTimeoutHidesTheReason(t *testing.T) {
 		_, err := (&http.Client{Transport: r, Timeout: 5 * time.Second}).Do(post(t.Context()))
 		want(t, "matches ErrNotSent", errors.Is(err, transport.ErrNotSent), true)
 	})
+}
+
+func TestAnotherCallsRefusalIsNoProofThatThisOneWasNotSent(t *testing.T) {
+	refusal := &transport.RefusedError{Stage: transport.StageBreaker, Err: breaker.ErrOpen}
+	cancelled := func() context.Context {
+		ctx, cancel := context.WithCancelCause(context.Background())
+		time.AfterFunc(time.Second, func() { cancel(refusal) })
+		return ctx
+	}
+	readsBody := func(req *http.Request) (*http.Response, error) {
+		_, err := io.ReadAll(req.Body)
+		return nil, err
+	}
+	for name, call := range map[string]func(*testing.T) result{
+		"as the cause, before the headers": func(t *testing.T) result {
+			return do(newRig(t, transport.Config{}, hang), post(cancelled()))
+		},
+		"as the cause, in the body": func(t *testing.T) result {
+			return do(newRig(t, transport.Config{}, drip(200, time.Minute, "late")), post(cancelled()))
+		},
+		"as the request body's error": func(t *testing.T) result {
+			return do(newRig(t, transport.Config{}, readsBody), request(t.Context(), "POST", iotest.ErrReader(refusal)))
+		},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			err := call(t).err
+			want(t, "matches the cause", errors.Is(err, breaker.ErrOpen), true)
+			want(t, "matches ErrNotSent", errors.Is(err, transport.ErrNotSent), false)
+		})
+	}
 }

@@ -63,7 +63,7 @@ func (c *call) send(req *http.Request, a *attempt) {
 		a.Latency = c.since(start) // nothing else reads it
 	}
 
-	a.neverSent = c.err != nil && (conn.neverConnected() || errors.Is(c.err, ErrNotSent))
+	a.neverSent = c.err != nil && (conn.neverConnected() || c.baseSaysNotSent(conn))
 	a.repeat = a.Number > 1 || conn.resent()
 	c.reached = c.reached || !a.neverSent
 }
@@ -73,6 +73,14 @@ func (c *call) since(start time.Time) time.Duration {
 		return c.permit.Age()
 	}
 	return time.Since(start)
+}
+
+// baseSaysNotSent reports whether the base transport's error is its own word that nothing was sent.
+// net/http also passes on the context's cause and the request body's error, and those can be the
+// refusal of some other call, as when an errgroup cancels.
+func (c *call) baseSaysNotSent(conn *connTrace) bool {
+	return errors.Is(c.err, ErrNotSent) && !errors.Is(context.Cause(c.ctx), ErrNotSent) &&
+		!c.upload.failed() && (conn == nil || conn.got.Load() == 0)
 }
 
 // roundTrip returns exactly one of a complete response and an error, whatever the base does.
