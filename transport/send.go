@@ -3,13 +3,11 @@ package transport
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/hint"
 	"github.com/weir/weir/ratelimit"
@@ -46,8 +44,7 @@ func (c *call) send(req *http.Request, a *attempt) {
 	}
 	if watch := needsWatching(req); watch || c.cancel != nil || conn != nil {
 		if req = req.WithContext(ctx); watch {
-			c.upload = &upload{ReadCloser: req.Body, length: req.ContentLength, permit: c.permit}
-			req.Body = c.upload
+			c.upload = watchUpload(req, c.permit)
 		}
 	}
 
@@ -142,66 +139,3 @@ func (t *connTrace) neverConnected() bool {
 }
 
 func (t *connTrace) resent() bool { return t != nil && t.got.Load() > 1 }
-
-// needsWatching reports whether reading req's body can block or fail. One in memory is left as it
-// is, because net/http recognises those and sends them with the headers.
-func needsWatching(req *http.Request) bool {
-	if !hasBody(req) {
-		return false
-	}
-	_, copies := req.Body.(io.WriterTo)
-	return !copies || req.GetBody == nil
-}
-
-// An upload is a request body whose delays and failures are the caller's, not the dependency's.
-// The base transport reads it on a goroutine of its own, perhaps after RoundTrip has returned.
-type upload struct {
-	io.ReadCloser
-	length int64 // as declared; not positive if unknown
-	read   int64
-	permit *adaptive.Permit
-
-	reading atomic.Bool
-	stalled atomic.Int64 // nanoseconds spent in Read
-	broken  atomic.Bool
-	closed  atomic.Bool
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	u.reading.Store(true)
-	start := clock.Now()
-	n, err := u.ReadCloser.Read(p)
-	took := time.Since(start)
-	u.stalled.Add(int64(took))
-	u.reading.Store(false)
-	if u.permit != nil {
-		u.permit.Exclude(took)
-	}
-
-	u.read += int64(n)
-	wrongLength := u.length > 0 && (u.read > u.length || err == io.EOF && u.read < u.length)
-	if wrongLength || err != nil && err != io.EOF && !u.closed.Load() {
-		u.broken.Store(true)
-	}
-	return n, err
-}
-
-// Close is how the base transport interrupts a Read, so an error after it is not the caller's.
-func (u *upload) Close() error {
-	u.closed.Store(true)
-	return u.ReadCloser.Close()
-}
-
-func (u *upload) failed() bool { return u != nil && u.broken.Load() }
-
-// dependencyTime returns how much of an attempt's time was not spent waiting for the caller.
-func (u *upload) dependencyTime(total time.Duration) time.Duration {
-	switch {
-	case u == nil:
-		return total
-	case u.reading.Load():
-		return 0
-	default:
-		return total - time.Duration(u.stalled.Load())
-	}
-}
