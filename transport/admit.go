@@ -63,8 +63,12 @@ func (c *call) tryAdmit(paid *bool) error {
 		return errStartOver
 	}
 	if c.dep.cfg.RateLimit != nil && !*paid {
-		if err := c.gate(StagePace, func() error { return c.payRateLimit(paid) }); err != nil {
+		tries := 0
+		if err := c.gate(StagePace, func() error { tries++; return c.payRateLimit(paid) }); err != nil {
 			return err
+		}
+		if tries > 1 {
+			return errStartOver // a Batch call let go of its turn and its permit at the first failure
 		}
 	}
 	return c.gate(StageBreaker, c.enterBreaker)

@@ -72,7 +72,8 @@ type Config struct {
 	Credential func(*http.Request) string
 
 	// RateLimit is a further pace, which may be shared between processes: see package
-	// redisstore. Each attempt spends one unit, under the dependency's key. The default is none.
+	// redisstore. Each attempt spends one unit, under the dependency's key. There are no refunds,
+	// so a call that is refused after it waited for its unit has spent it. The default is none.
 	RateLimit ratelimit.Limiter
 
 	// Repeatable marks more requests as safe to repeat. By default only those with an idempotent

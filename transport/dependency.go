@@ -28,6 +28,7 @@ type dependency struct {
 
 	keepUntil atomic.Pointer[time.Time] // the end of a pause or of an open time
 	tripped   atomic.Bool               // the breaker is held open by hand
+	leaky     atomic.Bool               // Config.RateLimit has made a call wait after paying
 }
 
 func newDependency(key string, cfg *Config) *dependency {

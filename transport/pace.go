@@ -165,7 +165,13 @@ func (c *call) notePause() {
 // of its place in the limiter, and starts over once it has paid.
 func (c *call) payRateLimit(paid *bool) error {
 	limiter, start := c.dep.cfg.RateLimit, clock.Now()
+	if wait := c.hopelessDelay(); wait > 0 {
+		return &ratelimit.PacedError{RetryAfter: wait}
+	}
 	result, err := limiter.TryAcquire(c.ctx, c.dep.key, 1)
+	if result.Delay > 0 {
+		c.dep.leaky.Store(true)
+	}
 	if *paid = err == nil && result.Allowed; *paid && (result.Delay == 0 || c.mode == Observe) {
 		if c.permit != nil {
 			c.permit.Exclude(time.Since(start)) // a trip to Redis is not the dependency's latency
@@ -197,6 +203,19 @@ func (c *call) payRateLimit(paid *bool) error {
 	default:
 		return err
 	}
+}
+
+// hopelessDelay returns how long a leaky bucket would hold the call, if that is longer than it can
+// wait. Refused after paying, such calls would keep the bucket full and none would ever go out.
+func (c *call) hopelessDelay() time.Duration {
+	if !c.dep.leaky.Load() || c.mode == Batch || c.mode == Observe {
+		return 0
+	}
+	result, err := c.dep.cfg.RateLimit.Peek(c.ctx, c.dep.key)
+	if err != nil || c.mode == Protect && result.ResetAfter <= c.patience() {
+		return 0 // TryAcquire meets the error too
+	}
+	return result.ResetAfter
 }
 
 // patience is how long a call waits for quota. Like the pacer, it leaves half its time for the call.

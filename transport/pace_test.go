@@ -174,3 +174,42 @@ func TestInBatchModeA429CostsNeitherAnAttemptNorAToken(t *testing.T) {
 		want(t, "attempts", r.attempts(), 13)
 	})
 }
+
+func TestCallsThatCannotWaitDoNotKeepALeakyBucketFull(t *testing.T) {
+	for _, mode := range []transport.Mode{transport.FailFast, transport.Protect} {
+		bubble(t, mode.String(), func(t *testing.T) {
+			limit := newRateLimit(t, ratelimit.LeakyBucket{Rate: 10, Per: time.Second, Burst: 50})
+			r := newRig(t, transport.Config{Mode: mode, RateLimit: limit}, status(200))
+			concurrently(1000, func(i int) {
+				time.Sleep(time.Duration(i) * 10 * time.Millisecond)
+				r.get(within(t, 100*time.Millisecond))
+			})
+			if sent := r.attempts(); sent < 95 || sent > 101 {
+				t.Errorf("%d calls went out in 10 s at 10 a second", sent)
+			}
+		})
+	}
+}
+
+// downOnce is a rate limiter whose store fails the first time that it is asked.
+type downOnce struct {
+	ratelimit.Limiter
+	asked bool
+}
+
+func (l *downOnce) TryAcquire(ctx context.Context, key string, cost int) (ratelimit.Result, error) {
+	if !l.asked {
+		l.asked = true
+		return ratelimit.Result{}, errors.New("the store is down")
+	}
+	return l.Limiter.TryAcquire(ctx, key, cost)
+}
+
+func TestABatchCallThatOutwaitsItsRateLimitsOutageStillNeedsAPermit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limit := &downOnce{Limiter: newRateLimit(t, ratelimit.TokenBucket{Rate: 1, Per: time.Hour})}
+		r := newRig(t, transport.Config{Mode: transport.Batch, RateLimit: limit}, status(200))
+		defer r.hold(t.Context()).Close()
+		want(t, "in flight", r.stats().Limiter.InFlight, 1)
+	})
+}
