@@ -11,11 +11,13 @@
 // failures with no success among them opens the breaker:
 //
 //   - 30 failures are always a run. So are 5, or 3 timeouts, that took a second or more, unless the
-//     dependency fails often enough for that to be chance.
+//     dependency fails often enough for that to be chance. It takes 10 rather than 5 until 10 calls
+//     have succeeded.
 //   - A dependency that is full refuses at once and answers slowly. So a run of server errors waits
-//     for the calls in flight, for up to 10 minutes, and is forgotten if one succeeds. A run of
-//     connection failures waits only until it is 30 long and outnumbers them four to one.
-//     Timeouts do not wait.
+//     for the calls in flight, for up to 10 minutes, and is forgotten if one succeeds. If the
+//     dependency has served a call beside as many, as it does beside an endless stream, the wait is
+//     10 s or four times its slow answers. A run of connection failures waits only until it is 30
+//     long and outnumbers them four to one. Timeouts do not wait.
 //
 // [Config] has fixed counts and rates to use instead.
 //

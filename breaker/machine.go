@@ -48,7 +48,7 @@ func (b *Breaker) admit() (Permit, time.Duration) {
 	} else if !b.recovery.admit(c) {
 		return Permit{}, b.cfg.MinOpen
 	}
-	b.load.lastSeq++
+	b.load.lastSeq, b.load.lastStart = c.seq, c.start
 	return Permit{b: b, call: c}, 0
 }
 

@@ -28,8 +28,9 @@ type call struct {
 
 // load is the breaker's traffic, as of now.
 type load struct {
-	lastSeq  uint64
-	inFlight int // admitted since the breaker last closed, and not yet released
+	lastSeq   uint64
+	lastStart time.Duration // of that call
+	inFlight  int           // admitted since the breaker last closed, and not yet released
 }
 
 const (
@@ -42,19 +43,29 @@ const (
 	timeoutRun = 3
 	slowRun    = time.Second
 
+	// Until this many calls have succeeded the usual rate is not known, and a run must be as long.
+	strangerRun = 10
+
 	// usualWeight makes the usual failure rate an average over some 32 calls.
 	usualWeight = 1.0 / 32
 
 	// maxPatience keeps one endless stream or lost permit from holding the breaker closed for good.
 	maxPatience = 10 * time.Minute
+
+	// Calls that the dependency has had room beside get this long, or this many slow answers' time.
+	minPatience = 10 * time.Second
+	slowAnswers = 4
 )
 
 // outageRule is the default rule. It looks for a run of failures that neither chance nor a
 // dependency that is merely full would explain.
 type outageRule struct {
-	usual       float64 // share of calls that fail, the present run aside
-	lastSuccess uint64  // the highest call number that succeeded
-	lastAnswer  uint64  // the highest that began to
+	usual       float64       // share of calls that fail, the present run aside
+	lastSuccess uint64        // the highest call number that succeeded
+	lastAnswer  uint64        // the highest that began to
+	successes   uint8         // counted up to strangerRun
+	room        int           // other calls in flight at the last success
+	slowest     time.Duration // about the longest that a recent success took
 	run         run
 }
 
@@ -86,6 +97,9 @@ func (r *outageRule) finished(c call, o Outcome, l load, w stopwatch) Cause {
 			r.usual = 0 // before it decays into a subnormal number, which is slow to multiply
 		}
 		r.lastSuccess = max(r.lastSuccess, c.seq)
+		r.successes = min(r.successes+1, strangerRun)
+		// The latest admission stands in for the clock, which a success does not pay to read.
+		r.room, r.slowest = l.inFlight, max(l.lastStart-c.start, r.slowest-r.slowest/32)
 		return ""
 	case o.failed() && c.seq < r.lastSuccess:
 		// A later call has succeeded. Timeouts arrive in bunches long after the successes that
@@ -114,8 +128,8 @@ func (r *outageRule) beyondChance(age time.Duration) bool {
 	if n >= certainRun {
 		return true
 	}
-	return age >= slowRun && (n >= shortRun || r.run.silent >= timeoutRun) &&
-		math.Pow(r.usual, float64(n)) < chanceOdds
+	long := n >= strangerRun || n >= shortRun && r.successes == strangerRun || r.run.silent >= timeoutRun
+	return age >= slowRun && long && math.Pow(r.usual, float64(n)) < chanceOdds
 }
 
 // confirmed reports whether the calls in flight no longer speak for the dependency. One that is
@@ -126,7 +140,7 @@ func (r *outageRule) confirmed(l load, age time.Duration) bool {
 		run.lastJuror, run.jurors = l.lastSeq, l.inFlight
 	}
 	switch {
-	case run.jurors == 0, age >= maxPatience:
+	case run.jurors == 0, age >= r.patience():
 		return true
 	case run.silent >= timeoutRun:
 		return true // the calls behind these hang too, and would take as long again to say so
@@ -134,6 +148,15 @@ func (r *outageRule) confirmed(l load, age time.Duration) bool {
 		// Being full does not explain lost connections, once they far outnumber those that hold.
 		return run.ConnectionFailures >= max(certainRun, 4*uint64(l.inFlight))
 	}
+}
+
+// patience is how long a run waits for its jury. The calls that remain do not explain it if the
+// dependency served another beside as many, and has begun to answer none since.
+func (r *outageRule) patience() time.Duration {
+	if r.run.jurors > r.room || r.lastAnswer > r.run.lastJuror {
+		return maxPatience
+	}
+	return min(max(minPatience, slowAnswers*r.slowest), maxPatience)
 }
 
 func (r *outageRule) evidence(time.Duration) Counts { return r.run.Counts }

@@ -213,6 +213,45 @@ func TestEndlessCallDelaysOpeningOnlySoLong(t *testing.T) {
 	}
 }
 
+func TestEndlessCallThatLeftRoomForOthersDelaysOpeningBySeconds(t *testing.T) {
+	inWorld(t, "503", func(t *testing.T, w *world) {
+		acquire(t, w.Breaker).Answered()
+		w.run(time.Minute, 20, w.healthy(40*ms))
+		w.run(11*time.Second, 20, always(busy))
+		if s := w.Stats(); s.Trips != 1 {
+			t.Errorf("got %+v", s)
+		}
+	})
+}
+
+func TestCapacityLostToAnotherClientIsNoOutage(t *testing.T) {
+	inWorld(t, "calls of a minute", func(t *testing.T, w *world) {
+		for capacity := 30; capacity > 0; capacity-- {
+			w.run(time.Minute, 5, func() reply {
+				if len(w.inFlight) >= capacity {
+					return busy
+				}
+				return w.healthy(time.Minute)()
+			})
+		}
+		w.wantNeverOpened(t)
+	})
+}
+
+func TestBadLuckInTheFirstCallsRarelyOpens(t *testing.T) {
+	inWorld(t, "50% errors", func(t *testing.T, w *world) {
+		var opened uint64
+		for range 1000 {
+			w.Breaker, w.inFlight = newBreaker(t, breaker.Config{}), nil
+			w.run(10*time.Second, 5, w.mix(0.5, busy, w.healthy(40*ms)))
+			opened += min(w.Stats().Trips, 1)
+		}
+		if opened > 10 {
+			t.Errorf("%d of 1000 new breakers opened", opened)
+		}
+	})
+}
+
 func TestRecoveryIsNoticedInAboutASecondForFewCalls(t *testing.T) {
 	for name, bad := range map[string]reply{"refused": refused, "2 s hang": hang(2 * time.Second), "10 s hang": hang(10 * time.Second)} {
 		inWorld(t, name, func(t *testing.T, w *world) {
