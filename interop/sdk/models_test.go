@@ -197,7 +197,7 @@ func connectAnthropic(d dial) model {
 
 func (m anthropicMessages) params() anthropic.MessageNewParams {
 	return anthropic.MessageNewParams{
-		Model:     anthropic.Model(m.model),
+		Model:     m.model,
 		MaxTokens: 100,
 		Messages:  []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(prompt))},
 	}
