@@ -131,13 +131,12 @@ func (l *Limiter) dispatch(now time.Time) {
 	if underused(l.permits.used(), float64(l.decision.Limit)) {
 		patience = 0 // the controller hears nothing while traffic is light, so its view may be stale
 	}
-	if maxAge, highest := l.shedder.review(now, &l.queue, patience); maxAge > 0 {
+	if maxAge, highest := l.shedder.review(now, &l.queue, l.permits.used(), patience); maxAge > 0 {
 		for p := Low; p <= highest; p++ {
 			for w := l.queue.oldest(p); w != nil && now.Sub(w.since) >= maxAge; w = l.queue.oldest(p) {
 				l.refuse(w)
 			}
 		}
-		l.shedder.review(now, &l.queue, patience) // let it see what is left
 	}
 	if l.queue.len > 0 {
 		l.wakeAt(now, earlier(l.shedder.due(now, &l.queue), l.permits.nextCooled()))

@@ -32,14 +32,15 @@ type auto struct {
 
 func (c *auto) Observe(now time.Time, e Event) Decision {
 	c.window.observe(now, &e)
-	if e.Kind == Reset {
+	switch {
+	case e.Kind == Reset:
 		c.adopt(c.model.recovered())
 		c.lateness = 0
-	} else if c.window.ripe(now) {
+	case c.window.ripe(now):
 		if s, ok := c.window.close(now, &e); ok {
 			c.adopt(c.model.next(now, s))
 		}
-	} else if c.model.schedule.due(now) {
+	case c.model.schedule.due(now):
 		c.adopt(c.model.recheck())
 	}
 	var patience time.Duration
@@ -78,7 +79,7 @@ func (c *auto) follow(now time.Time, e *Event) time.Duration {
 	switch known := m.normal.latency.known(); {
 	case e.Kind != Blocked && e.Queued == 0:
 	case c.lateness.alarmed() && known:
-		return m.normal.patience()
+		return max(1, m.normal.patience()/2) // no place is about to come free
 	case c.lateness.alarmed(), m.follower.wary, m.normal.swamped(c.window.drops):
 	case c.view.AgeAfter == 0 && m.limit >= blindLimit:
 	case e.Kind == Blocked || e.Outcome == Answered:

@@ -181,3 +181,20 @@ func TestAutoLetsInAStreamButNotABurstBeforeAnyAnswer(t *testing.T) {
 		t.Errorf("%d admitted with no answer at all, want 1000", n)
 	}
 }
+
+func TestAutoIsNotMisledByExcludedTime(t *testing.T) {
+	d := driveAuto(t)
+	start := d.now
+	for call := range uint64(24) {
+		d.observe(adaptive.Event{Kind: adaptive.Started, Call: call + 1, InFlight: 20})
+	}
+	// The slow calls end first, because the fast ones spend longer in time that is left out.
+	for call := range uint64(24) {
+		d.now = start.Add(time.Second + time.Duration(call)*ms)
+		latency := []time.Duration{100 * ms, 10 * ms}[call/12]
+		d.observe(adaptive.Event{Kind: adaptive.Finished, Call: call + 1, Outcome: adaptive.Answered, Latency: latency, InFlight: 20})
+	}
+	if d.Baseline != 10*ms {
+		t.Errorf("baseline %v, want the faster half's 10ms", d.Baseline)
+	}
+}

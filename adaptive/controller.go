@@ -104,7 +104,8 @@ type Decision struct {
 	Baseline, Latency time.Duration
 
 	// Patience is 0 while there is no sign of overload, and callers then wait in order.
-	// Otherwise the newest is served first, and a growing queue sheds those who have waited this long.
+	// Otherwise, if the callers keep growing in number, those who have waited this long are shed
+	// and the newest is served first.
 	Patience time.Duration
 
 	// AgeAfter, if not 0, asks for an Aged event when a call has run for longer than this.
@@ -127,5 +128,3 @@ const (
 
 // underused reports whether so little of the limit is in use that calls say nothing about a higher one.
 func underused(inFlight int, limit float64) bool { return 2*float64(inFlight) < limit }
-
-func scale(d time.Duration, by float64) time.Duration { return time.Duration(float64(d) * by) }

@@ -37,7 +37,7 @@ func TestKeyedIsBoundedAndKeepsBusyKeys(t *testing.T) {
 }
 
 func TestKeyedNamesBadSettings(t *testing.T) {
-	for field, cfg := range map[string]adaptive.KeyedConfig{"MaxKeys": {MaxKeys: -1}, "Config.Max ": {Limiter: adaptive.Config{Max: -1}}} {
+	for field, cfg := range map[string]adaptive.KeyedConfig{"MaxKeys": {MaxKeys: -1}, "Config.Max is": {Limiter: adaptive.Config{Max: -1}}} {
 		if _, err := adaptive.NewKeyed(cfg); err == nil || !strings.Contains(err.Error(), field) {
 			t.Errorf("error %v, want one with %q", err, field)
 		}

@@ -80,8 +80,8 @@ func (l *Limiter) TryAcquire() (*Permit, error) {
 }
 
 // Acquire returns a permit, waiting for one as long as that is worthwhile. With no sign of
-// overload callers wait in order, within [Config.MaxWait]; under overload they wait for about as
-// long as a call takes. The error is [ErrLimitExceeded] or that of ctx.
+// overload callers wait in order, within [Config.MaxWait]. Under overload, if more keep coming than
+// can be served, they wait for about as long as a call takes. The error is [ErrLimitExceeded] or that of ctx.
 func (l *Limiter) Acquire(ctx context.Context) (*Permit, error) { return l.acquire(ctx, false) }
 
 // Wait returns a permit, waiting in order until ctx ends. It never refuses, so it suits batch jobs.

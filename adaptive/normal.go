@@ -19,6 +19,8 @@ const (
 	queueShare = 0.08
 	queueFloor = 0.25
 
+	minTolerated = 500e-6 // seconds; a shorter delay is as likely to be our own scheduler's
+
 	// Multiples of the baseline.
 	slowRatio  = 1.15
 	piledRatio = 2.2
@@ -48,7 +50,7 @@ func (n normal) read(s sample) reading {
 	throughput := s.load / (n.hold + max(0, extra))
 	// A queue adds the same delay to every call, so it should be judged against the mean hold;
 	// contention multiplies each call's time, so against the baseline. This lies between.
-	tolerated := max(queueShare*math.Sqrt(base*n.hold), 1.25*noise*base)
+	tolerated := max(queueShare*math.Sqrt(base*n.hold), 1.25*noise*base, minTolerated)
 	r.queued, r.wanted = throughput*extra, throughput*tolerated+queueFloor
 	r.slow = s.latency.log-2*noise > n.latency.log+math.Log(slowRatio) && r.queued > r.wanted
 	r.piled = r.slow && s.latency.log-noise > n.latency.log+math.Log(piledRatio) && s.load >= minCohort/2

@@ -41,6 +41,7 @@ func (m *model) investigate(s sample, limit float64, why Reason) {
 	case r.piled: // a large difference shows in few calls
 		m.probe.size = minCohort / 2
 	case !m.probe.timing && (m.phase == following || why != ReasonProbe || m.normal.drops.share() > minDropShare):
+		// Enough calls to expect 8 drops, so that seeing none is not luck.
 		m.probe.size = max(minCohort, 8/max(minDropShare, s.drops.share()))
 	}
 	m.phase, m.schedule.at = probing, time.Time{}
@@ -77,36 +78,56 @@ func (m *model) nextProbing(s sample) {
 	if s.latency.known() && s.latency.log > p.worst.log {
 		p.worst = s.latency
 	}
-	r, beaten := n.read(s), n.beatenBy(s)
-	trusted := n.proven || !p.timing
-	switch {
-	case trusted && !r.troubled() && !beaten && (p.routine || r.excess() <= r.wanted && !p.unmoved(s, *n)):
-		n.blend(s.latency, 4*s.latency.calls)
-		n.drops = n.drops.merge(s.drops, recentMemory)
-		if p.routine && (first || !n.read(p.heavier).troubled()) {
-			m.schedule.relax()
-			m.resume()
-		} else {
-			if !p.timing {
-				n.drops = s.drops
-			}
-			m.settle()
-		}
+	switch beaten := n.beatenBy(s); {
+	case !beaten && p.confirms(s, *n):
+		m.confirm(s, first)
 	case n.differ(p.heavier, s) || beaten && first:
 		p.heavier, p.same, p.flat = s, sample{}, 0
 		m.move(m.lighter(s, p.timing), ReasonProbe)
 	default:
-		p.same.latency = p.same.latency.merge(s.latency, longMemory)
-		p.same.drops = p.same.drops.merge(s.drops, longMemory)
-		p.flat++
-		// Had the queue been ours, latency would have fallen as much as the load did.
-		telling := math.Log(p.heavier.load/s.load) > 0.3+2.5*n.noise(p.heavier.latency, p.same.latency)
-		switch {
-		case (r.slow || !trusted) && !telling && (int(m.limit) > m.limits.Min || p.flat < 4):
-			m.move(probeLoad*min(m.limit, s.load), ReasonProbe)
-		case p.flat >= 2 || beaten: // bad news needs a second window, by when other replicas have cut too
-			m.renew()
-		}
+		m.nextFlat(s, beaten)
+	}
+}
+
+// confirms reports whether s shows the dependency as it is thought to be normally.
+func (p *probe) confirms(s sample, n normal) bool {
+	r := n.read(s)
+	if r.troubled() || p.timing && !n.proven {
+		return false
+	}
+	return p.routine || r.excess() <= r.wanted && !p.unmoved(s, n)
+}
+
+// confirm ends a probe whose window s bore out what is normal.
+func (m *model) confirm(s sample, first bool) {
+	p, n := &m.probe, &m.normal
+	n.blend(s.latency, 4*s.latency.calls)
+	n.drops = n.drops.merge(s.drops, recentMemory)
+	if p.routine && (first || !n.read(p.heavier).troubled()) {
+		m.schedule.relax()
+		m.resume()
+		return
+	}
+	if !p.timing {
+		n.drops = s.drops
+	}
+	m.settle()
+}
+
+// nextFlat takes a window that was no different from the one at a heavier load.
+func (m *model) nextFlat(s sample, beaten bool) {
+	p, n := &m.probe, &m.normal
+	p.same.latency = p.same.latency.merge(s.latency, longMemory)
+	p.same.drops = p.same.drops.merge(s.drops, longMemory)
+	p.flat++
+	// Had the queue been ours, latency would have fallen as much as the load did.
+	telling := math.Log(p.heavier.load/s.load) > 0.3+2.5*n.noise(p.heavier.latency, p.same.latency)
+	doubtful := n.read(s).slow || p.timing && !n.proven
+	switch {
+	case doubtful && !telling && (int(m.limit) > m.limits.Min || p.flat < heavyWindows):
+		m.move(probeLoad*min(m.limit, s.load), ReasonProbe)
+	case p.flat >= 2 || beaten: // bad news needs a second window, by when other replicas have cut too
+		m.renew()
 	}
 }
 
@@ -120,9 +141,9 @@ func (m *model) renew() {
 	p, n := &m.probe, &m.normal
 	if l := p.same.latency; p.timing && l.known() {
 		switch {
-		case !p.routine && !n.apart(p.origin.latency, l):
+		case !p.routine && !n.apart(p.origin.latency, l): // no load made a difference
 			n.rebase(l.merge(p.origin.latency, longMemory))
-		case n.proven && math.Abs(l.log-n.latency.log) < 3*n.noise(n.latency, l):
+		case n.proven && math.Abs(l.log-n.latency.log) < 3*n.noise(n.latency, l): // it may be chance
 			n.blend(l, 3*l.calls)
 		default:
 			n.rebase(l)
@@ -131,7 +152,8 @@ func (m *model) renew() {
 	}
 	n.drops = p.same.drops.merge(p.heavier.drops, longMemory)
 	m.schedule.calm = 0
-	if p.worst.log-n.latency.log > 0.2+2*n.noise(p.worst, n.latency) || n.drops.farBelow(p.origin.drops) {
+	faster := p.worst.log-n.latency.log > 0.2+2*n.noise(p.worst, n.latency)
+	if faster || n.drops.farBelow(p.origin.drops) {
 		m.settle()
 	} else {
 		m.resume()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -153,15 +154,34 @@ func TestEndedContextIsNotAdmitted(t *testing.T) {
 
 func TestOverloadShedsAGrowingQueue(t *testing.T) {
 	inLine(t, adaptive.Config{}, 100*ms, func(t *testing.T, l *line) {
-		for range 100 {
-			l.join("", adaptive.Default, l.Acquire)
+		for i := range 100 {
+			l.join(strconv.Itoa(i), adaptive.Default, l.Acquire)
 			time.Sleep(10 * ms)
 		}
-		if s := l.Stats(); !s.Overloaded || s.Queued < 9 || s.Queued > 13 {
-			t.Errorf("%d queued, want those of about the last 100ms", s.Queued)
+		if s := l.Stats(); !s.Overloaded || s.Queued < 9 || s.Queued > 20 {
+			t.Errorf("%d queued, want those of the last 100 to 200ms", s.Queued)
 		}
 		l.first.Release(adaptive.Ignored)
-		l.callers.Wait()
+		if l.callers.Wait(); l.served[0] != "99" {
+			t.Errorf("served %v, want the newest first", l.served)
+		}
+	})
+}
+
+func TestOverloadRefusesAndStarvesNoWorkerOfAFixedPool(t *testing.T) {
+	inLine(t, adaptive.Config{}, 10*ms, func(t *testing.T, l *line) {
+		for range 32 {
+			l.callers.Go(func() {
+				for range 20 {
+					start := time.Now()
+					err := l.Do(t.Context(), func(context.Context) error { time.Sleep(10 * ms); return nil })
+					if took := time.Since(start); err != nil || took > (32+9)*10*ms {
+						t.Errorf("error %v after %v", err, took)
+					}
+				}
+			})
+		}
+		l.expect(nil, nil)
 	})
 }
 

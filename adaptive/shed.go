@@ -5,23 +5,11 @@ import (
 	"time"
 )
 
-// CoDel tells overload from a queue that does not drain: the limiter is overloaded once the least
-// queue delay over an Interval is above Target, and until an Interval passes with no one shed.
-// It then serves the newest caller first and sheds any, except [High] ones, that has waited for
-// twice the Target.
-type CoDel struct {
-	// Target is the acceptable standing delay. The default is 5 ms.
-	Target time.Duration
-
-	// Interval is how long a burst may take to drain. The default is 100 ms.
-	Interval time.Duration
-}
-
 // A shedder is the policy by which waiters are refused before their time is up.
 type shedder interface {
 	// review runs after every change to the queue, and on the limiter's timer. Waiters of a priority
 	// up to highest that have waited for maxAge are refused; a maxAge of 0 refuses nobody.
-	review(now time.Time, q *queue, patience time.Duration) (maxAge time.Duration, highest Priority)
+	review(now time.Time, q *queue, inFlight int, patience time.Duration) (maxAge time.Duration, highest Priority)
 
 	// due is when the next review is needed if nothing else happens, or zero for never.
 	due(now time.Time, q *queue) time.Time
@@ -43,89 +31,64 @@ func newShedder(c *CoDel) (shedder, error) {
 // minPatience keeps a garbage collection or a busy scheduler from passing for overload.
 const minPatience = 10 * time.Millisecond
 
-// growthShedder sheds when the controller has seen overload and the queue is growing.
-// A burst that is draining will be served, however long it is.
+// growthShedder sheds when the controller has seen overload and the callers, admitted or waiting,
+// keep growing in number. A burst or a fixed pool of workers only has to wait its turn.
 type growthShedder struct {
-	patience time.Duration
-	next     time.Time // of the next look at the queue; zero if it is not being watched
-	mark     int       // the queue's length at the first look or the last shedding; 0 before
+	next    time.Time // of the next look; zero while the queue is not being watched
+	high    int       // the most callers since the last look
+	mark    int       // the most until the first look, or the first after shedding; 0 until then
+	calmAt  time.Time // when a flood of callers is no longer suspected
+	flooded bool      // it is suspected now
 }
 
-func (s *growthShedder) review(now time.Time, q *queue, patience time.Duration) (time.Duration, Priority) {
-	if s.patience = patience; patience == 0 || q.bounded == 0 {
-		s.next, s.mark = time.Time{}, 0
+const (
+	looksPerPatience = 4
+
+	// How many patiences a flood is suspected for, after a queue forms and after shedding. Serving
+	// the newest first for good would starve the same few workers of a pool.
+	queueMemory = 8
+	shedMemory  = 64
+)
+
+func (s *growthShedder) review(now time.Time, q *queue, inFlight int, patience time.Duration) (time.Duration, Priority) {
+	s.flooded = patience > 0 && now.Before(s.calmAt)
+	if patience == 0 || q.bounded == 0 {
+		s.next, s.high, s.mark = time.Time{}, 0, 0
 		return 0, High
 	}
-	s.patience = max(patience, minPatience)
-	var maxAge time.Duration
+	patience = max(patience, minPatience)
+	callers := inFlight + q.bounded
+	s.high = max(s.high, callers)
+	if now.Before(s.next) {
+		return 0, High
+	}
+	first, high := s.next.IsZero(), s.high
+	s.next, s.high = now.Add(patience/looksPerPatience), 0
 	switch {
-	case s.next.IsZero():
-	case now.Before(s.next):
-		if s.mark < 0 {
-			s.mark = q.bounded
-		}
-		return 0, High
+	case first:
+		s.high = high
+		s.suspect(now.Add(queueMemory * patience))
 	case s.mark == 0:
-		s.mark = q.bounded
-	case q.bounded > s.mark:
-		maxAge, s.mark = s.patience, -1 // taken again once the old have gone
+		s.mark = high
+	case callers > s.mark+s.mark/8+1 && q.delay(now) >= patience:
+		s.mark = 0
+		s.suspect(now.Add(shedMemory * patience))
+		return patience, High
+	default:
+		s.mark = min(s.mark, 2*high) // a burst that has drained must not excuse a later flood
 	}
-	s.next = now.Add(s.patience / 4)
-	return maxAge, High
+	return 0, High
+}
+
+func (s *growthShedder) suspect(until time.Time) {
+	if s.flooded = true; until.After(s.calmAt) {
+		s.calmAt = until
+	}
 }
 
 func (s *growthShedder) due(time.Time, *queue) time.Time { return s.next }
 
-func (s *growthShedder) overloaded() bool { return s.patience > 0 }
-
-type codelShedder struct {
-	CoDel
-	on    bool
-	since time.Time // while off, when the delay rose above Target; while on, when it last reached twice that
-}
-
-func (s *codelShedder) review(now time.Time, q *queue, _ time.Duration) (time.Duration, Priority) {
-	switch delay := q.delay(now); {
-	case s.on && delay >= 2*s.Target:
-		s.since = now
-	case s.on:
-		if now.Sub(s.since) >= s.Interval {
-			s.on, s.since = false, time.Time{}
-		}
-	case delay <= s.Target:
-		s.since = time.Time{}
-	default:
-		if s.since.IsZero() {
-			s.since = now.Add(s.Target - delay)
-		}
-		if now.Sub(s.since) >= s.Interval {
-			s.on, s.since = true, now
-		}
-	}
-	if s.on {
-		return 2 * s.Target, Default
-	}
-	return 0, Default
-}
-
-func (s *codelShedder) due(now time.Time, q *queue) (at time.Time) {
-	switch {
-	case q.bounded == 0:
-	case !s.on && s.since.IsZero():
-		at = now.Add(s.Target - q.delay(now) + s.Interval)
-	case !s.on:
-		at = s.since.Add(s.Interval)
-	default:
-		for p := Low; p <= Default; p++ {
-			if w := q.oldest(p); w != nil {
-				at = earlier(at, w.since.Add(2*s.Target))
-			}
-		}
-	}
-	return at
-}
-
-func (s *codelShedder) overloaded() bool { return s.on }
+func (s *growthShedder) overloaded() bool { return s.flooded }
 
 // earlier returns the earlier of two times, of which a zero one means never.
 func earlier(a, b time.Time) time.Time {

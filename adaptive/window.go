@@ -10,10 +10,10 @@ const (
 	minCohort   = 24
 	maxCohort   = 256
 	minWindow   = time.Millisecond // bounds the time spent on statistics, whatever the call rate
-	slowFailure = time.Second
-	minTimeouts = 3
-	minAnswers  = 6 // fewer say nothing about latency
-	overtaken   = 8 // cohorts' worth of later answers, after which the stragglers count at their age
+	slowFailure = time.Second      // a drop that took this long is taken for a timeout
+	minTimeouts = 3                // that close a window early, if it has nothing else
+	minAnswers  = 6                // fewer say nothing about latency
+	overtaken   = 8                // cohorts' worth of later answers, after which the stragglers count at their age
 )
 
 // A window follows a cohort: the first calls admitted under one limit. A window of completed calls
@@ -26,9 +26,11 @@ type window struct {
 	running  int
 	failed   int       // of the cohort
 	timeouts int       // of those, the slow ones
+	ignored  int       // of the cohort
 	later    int       // answers to calls admitted after the cohort
 	due      time.Time // when it is next worth trying to close
 	loads    int       // sum of the in-flight counts at admission
+	excluded float32   // the most seconds that a call has run without their counting as latency
 	peak     int
 	blocked  bool
 	drops    tally
@@ -65,7 +67,12 @@ func (s sample) accepted() float64 {
 	return s.drops.load() * (1 - s.drops.share())
 }
 
+// reset starts a new window for the given number of samples. It follows more calls than that if
+// the last one had calls that were ignored.
 func (w *window) reset(size int) {
+	if w.ignored > 0 {
+		size = size * len(w.calls) / max(1, len(w.calls)-w.ignored)
+	}
 	*w = window{size: min(max(size, 1), maxCohort), calls: w.calls[:0]}
 }
 
@@ -75,7 +82,7 @@ func (w *window) observe(now time.Time, e *Event) {
 	case Started:
 		w.start(now, e)
 	case Finished:
-		w.finish(e)
+		w.finish(now, e)
 	}
 }
 
@@ -92,7 +99,7 @@ func (w *window) start(now time.Time, e *Event) {
 	}
 }
 
-func (w *window) finish(e *Event) {
+func (w *window) finish(now time.Time, e *Event) {
 	if len(w.calls) == 0 || e.Call < w.first {
 		return
 	}
@@ -115,6 +122,10 @@ func (w *window) finish(e *Event) {
 		switch e.Outcome {
 		case Answered:
 			m.latency = float32(e.Latency) * 1e-9
+			w.excluded = max(w.excluded, w.clock(now)-m.start-m.latency)
+		case Ignored:
+			w.ignored++
+			w.excluded = max(w.excluded, w.clock(now)-m.start)
 		case Overloaded:
 			w.failed++
 			if e.Latency >= slowFailure {
@@ -147,8 +158,8 @@ func (w *window) close(now time.Time, e *Event) (sample, bool) {
 		switch m.latency {
 		case unusable:
 		case running:
-			youngest = clock - m.start
-			latencies = append(latencies, youngest)
+			youngest = clock - m.start - w.excluded // its latency will be at least this
+			latencies = append(latencies, clock-m.start)
 		default:
 			latencies = append(latencies, m.latency)
 		}

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	suites   = flag.String("suite", "", "suites to score, with commas between: core, wide, quotas, random, inbound")
+	suites   = flag.String("suite", "", "suites to score, with commas between: core, wide, edges, quotas, random, inbound")
 	only     = flag.String("only", "", "score only the cases whose name matches this regular expression")
 	seed     = flag.Uint64("seed", 1, "the first seed, and the number of the first random case")
 	seeds    = flag.Int("seeds", 1, "how many seeds to average over")
@@ -35,7 +35,7 @@ func TestScores(t *testing.T) {
 	if err != nil || *seeds < 1 || *draws < 1 {
 		t.Fatalf("-only must be a regular expression (%v), and -seeds and -draws positive", err)
 	}
-	all := map[string][]Case{"core": Core, "wide": Wide, "quotas": Quotas, "random": Random(*seed, *draws), "inbound": Inbound()}
+	all := map[string][]Case{"core": Core, "wide": Wide, "edges": Edges, "quotas": Quotas, "random": Random(*seed, *draws), "inbound": Inbound()}
 	ran := 0
 	for name := range strings.SplitSeq(*suites, ",") {
 		cases, ok := all[name]

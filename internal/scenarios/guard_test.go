@@ -1,0 +1,29 @@
+package scenarios
+
+import (
+	"slices"
+	"testing"
+)
+
+// TestDefaultsMeetTheirTargets guards one workload of each kind. Goroutines that wake together run
+// in any order, so it takes those that pass by more than that can cost.
+func TestDefaultsMeetTheirTargets(t *testing.T) {
+	for suite, names := range map[string][]string{
+		"core": {
+			"healthy-llm", "healthy-mixed", "slower-route", "surge", "cold-overload",
+			"llm-stream", "llm-cap-529", "quota-tiny", "outage-hang", "llm-slows-to-30s",
+		},
+		"wide":    {"healthy-sparse", "flaky-sparse", "overload-minutes", "cap-503"},
+		"inbound": {"cold-overload"},
+	} {
+		cases := map[string][]Case{"core": Core, "wide": Wide, "inbound": Inbound()}[suite]
+		for _, name := range names {
+			t.Run(suite+"/"+name, func(t *testing.T) {
+				c := cases[slices.IndexFunc(cases, func(c Case) bool { return c.Name == name })]
+				if r := c.Mean(t, clientFor(suite), 1, 1); !c.Want.MetBy(r) {
+					t.Errorf("%+v is short of %+v", r, c.Want)
+				}
+			})
+		}
+	}
+}
