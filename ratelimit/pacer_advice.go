@@ -8,6 +8,10 @@ import (
 // overtaking is how much later a call may be sent than another and still reach the server first.
 const overtaking = 100 * time.Millisecond
 
+// jitterMargin is the fraction of a stated rate that is given up once the server has refused calls
+// that kept to it. A sliding window has no slack, and calls that leave evenly do not arrive evenly.
+const jitterMargin = 50
+
 // quotaAdvice follows a server that says, with each answer, how many calls remain and when there
 // will be more.
 //
@@ -33,6 +37,7 @@ type quotaAdvice struct {
 
 	gap  time.Duration // between calls at the stated rate; 0 unless the latest reset may be rounding
 	even time.Duration // when the next turn would be due, had all gone at that rate
+	wary bool          // a call was refused at that rate
 
 	sent sentTurns
 }
@@ -101,6 +106,9 @@ func (a *quotaAdvice) noteRate(now time.Duration, r quotaReport) {
 	}
 	known := a.gap > 0
 	a.gap = min((r.policy.Window-1)/time.Duration(r.policy.Quota)+1, paceMemory)
+	if a.wary {
+		a.gap += a.gap / jitterMargin
+	}
 	if !known { // the turns since this one are not yet in the schedule
 		a.even = max(a.even, now+a.gap*time.Duration(r.given-r.turn+1))
 	}
@@ -126,6 +134,8 @@ func (a *quotaAdvice) take(now time.Duration, turn int64) {
 		a.trickle = now + timeFor(1, max(a.growth, 1)*math.Exp2((now-a.reset).Seconds()))
 	}
 }
+
+func (a *quotaAdvice) refused() { a.wary = a.wary || a.gap > 0 }
 
 // refund makes room for one more turn, unless an answer has shown already that this one was not sent.
 func (a *quotaAdvice) refund(turn int64) {

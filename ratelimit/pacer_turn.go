@@ -47,6 +47,7 @@ func (t *Turn) Refused(wait time.Duration) {
 			return
 		}
 		r := p.activate()
+		r.advice.refused()
 		if r.learned.refused(now, t.number, min(wait, p.maxPause)) {
 			p.pauses++
 			p.epoch.Add(1)
