@@ -42,6 +42,9 @@ func (r *run) settings() transport.Config {
 		},
 		OnAttempt: func(ctx context.Context, a transport.Attempt) {
 			r.tally.add("attempts, by verdict", a.Verdict.String())
+			if a.Verdict == transport.Invalid { // every request is sound, so show what was blamed on one
+				r.tally.add("attempts judged invalid", a.Err.Error())
+			}
 			if cancel, ok := ctx.Value(backoffKey{}).(func()); ok && a.Retry {
 				cancel()
 			}
