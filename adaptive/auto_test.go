@@ -182,7 +182,7 @@ func TestAutoLetsInAStreamButNotABurstBeforeAnyAnswer(t *testing.T) {
 	}
 }
 
-func TestAutoIsNotMisledByExcludedTime(t *testing.T) {
+func TestAutoIsNotMisledByPauses(t *testing.T) {
 	d := driveAuto(t)
 	start := d.now
 	for call := range uint64(24) {

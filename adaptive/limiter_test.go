@@ -142,13 +142,19 @@ func TestConcurrentUseNeverPassesTheMaximumOrLosesAPermit(t *testing.T) {
 	})
 }
 
-func TestLatencyEndsAtTheReportAndLeavesOutExcludedTime(t *testing.T) {
+func TestLatencyEndsAtTheReportAndLeavesOutPauses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixed{Decision: adaptive.Decision{Limit: 5}}
 		l := newLimiter(t, adaptive.Config{Algorithm: f})
 		p := hold(t, l, 1)[0]
-		time.Sleep(100 * ms)
-		p.Exclude(70 * ms)
+		p.Resume()
+		for range 2 {
+			time.Sleep(15 * ms)
+			p.Pause()
+			p.Pause()
+			time.Sleep(35 * ms)
+			p.Resume()
+		}
 		p.Report(adaptive.Answered)
 		time.Sleep(time.Minute)
 		if s := l.Stats(); s.InFlight != 1 || s.OldestPermit != time.Minute+100*ms || p.Age() != s.OldestPermit {
@@ -171,7 +177,8 @@ func TestOnlyUnansweredCallsAgeAndOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixed{Decision: adaptive.Decision{Limit: 5, AgeAfter: time.Second}}
 		l := newLimiter(t, adaptive.Config{Algorithm: f})
-		permits := hold(t, l, 3)
+		permits := hold(t, l, 4)
+		permits[3].Pause()
 		permits[0].Release(adaptive.Answered)
 		permits[1].Report(adaptive.Answered)
 		for i, want := range []int{0, 1, 1} {

@@ -12,15 +12,17 @@ import (
 type Permit struct {
 	limiter *Limiter
 	start   time.Time
-	untimed atomic.Bool // it has been reported, and how long it is held is of no interest
 
 	// Guarded by the limiter's lock.
 	node     node[Permit]
 	call     uint64
-	excluded time.Duration
+	offset   time.Duration // the time spent paused; while paused, the latency so far
 	outcome  Outcome
 	reported bool
+	paused   bool
 	out      bool
+
+	untimed atomic.Bool // it has been reported, and how long it is held is of no interest
 }
 
 // Report gives the call's outcome while the permit is still in use, as when a response's headers
@@ -51,18 +53,31 @@ func (p *Permit) Release(o Outcome) {
 	l.unlock(now, nil)
 }
 
-// Age is the time since the permit was given.
+// Age is the time since the permit was given, pauses included.
 func (p *Permit) Age() time.Duration { return time.Since(p.start) }
 
-// Exclude leaves d out of the call's latency, for time that says nothing about the dependency,
-// such as a client's slow upload. Call it before the outcome is given.
-func (p *Permit) Exclude(d time.Duration) {
+// Pause stops the call's latency from growing until [Permit.Resume], for time that says nothing
+// about the dependency, such as a wait for a client's slow upload. Pauses do not nest.
+func (p *Permit) Pause() { p.setPaused(true) }
+
+// Resume ends a pause, if there is one.
+func (p *Permit) Resume() { p.setPaused(false) }
+
+func (p *Permit) setPaused(paused bool) {
+	age := p.Age()
 	p.limiter.mu.Lock()
 	defer p.limiter.mu.Unlock()
-	p.excluded += max(0, d)
+	if p.paused != paused {
+		p.paused, p.offset = paused, age-p.offset
+	}
 }
 
-func (p *Permit) latency(now time.Time) time.Duration { return max(0, now.Sub(p.start)-p.excluded) }
+func (p *Permit) latency(now time.Time) time.Duration {
+	if p.paused {
+		return max(0, p.offset)
+	}
+	return max(0, now.Sub(p.start)-p.offset)
+}
 
 func (p *Permit) run(ctx context.Context, fn func(context.Context) error) error {
 	outcome := Ignored

@@ -97,6 +97,7 @@ func (x *exchange) startWaiting() {
 	if x.permit == nil {
 		return
 	}
+	x.permit.Pause()
 	x.since = clock.Now()
 	if left := x.limiter.cfg.MaxClientWait - x.waited; x.timer == nil {
 		x.timer = time.AfterFunc(left, x.giveBack)
@@ -112,9 +113,8 @@ func (x *exchange) unblock() {
 		return
 	}
 	x.timer.Stop()
-	d := clock.Now().Sub(x.since)
-	x.waited += d
-	x.permit.Exclude(d)
+	x.waited += clock.Now().Sub(x.since)
+	x.permit.Resume()
 }
 
 // giveBack frees the permit of a slow client. The request is not cut off: an honest upload may take

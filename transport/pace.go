@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/adaptive"
-	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/hint"
 	"github.com/weir/weir/internal/keymap"
 	"github.com/weir/weir/ratelimit"
@@ -164,18 +163,19 @@ func (c *call) notePause() {
 // payRateLimit spends one unit of Config.RateLimit. A call that has to wait for it first lets go
 // of its place in the limiter, and starts over once it has paid.
 func (c *call) payRateLimit(paid *bool) error {
-	limiter, start := c.dep.cfg.RateLimit, clock.Now()
+	limiter := c.dep.cfg.RateLimit
 	if wait := c.hopelessDelay(); wait > 0 {
 		return &ratelimit.PacedError{RetryAfter: wait}
+	}
+	if permit := c.permit; permit != nil { // a trip to Redis is not the dependency's latency
+		permit.Pause()
+		defer permit.Resume()
 	}
 	result, err := limiter.TryAcquire(c.ctx, c.dep.key, 1)
 	if result.Delay > 0 {
 		c.dep.leaky.Store(true)
 	}
 	if *paid = err == nil && result.Allowed; *paid && (result.Delay == 0 || c.mode == Observe) {
-		if c.permit != nil {
-			c.permit.Exclude(time.Since(start)) // a trip to Redis is not the dependency's latency
-		}
 		return nil
 	}
 	c.endAttempt()

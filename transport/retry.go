@@ -149,12 +149,12 @@ func (c *call) prepareRetry(delay time.Duration) *http.Request {
 // replay returns a copy of the caller's request with a fresh body.
 func (c *call) replay() (req *http.Request, err error) {
 	if c.upload != nil {
-		start := clock.Now()
+		if c.permit != nil {
+			c.permit.Pause()
+			defer c.permit.Resume()
+		}
 		if err := c.upload.stop(c.ctx); err != nil {
 			return nil, err
-		}
-		if c.permit != nil {
-			c.permit.Exclude(time.Since(start))
 		}
 	}
 	req = c.req.Clone(c.ctx)

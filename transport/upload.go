@@ -113,12 +113,12 @@ func (r *uploadReader) Read(p []byte) (int, error) {
 		return 0, errUploadStopped
 	}
 	u, start := r.upload, clock.Now()
-	n, err := r.ReadCloser.Read(p)
-	took := time.Since(start)
-	u.stalled.Add(int64(took))
 	if u.permit != nil {
-		u.permit.Exclude(took)
+		u.permit.Pause()
+		defer u.permit.Resume()
 	}
+	n, err := r.ReadCloser.Read(p)
+	u.stalled.Add(int64(time.Since(start)))
 
 	r.read += int64(n)
 	wrongLength := u.length > 0 && (r.read > u.length || err == io.EOF && r.read < u.length)
