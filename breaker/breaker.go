@@ -195,7 +195,7 @@ func (b *Breaker) Trip() {
 	counts := b.evidence()
 	b.enter(newRecovery(&b.cfg))
 	b.recovery.held = true
-	b.moveTo(Open, CauseManual, counts, 0)
+	b.moveTo(Open, ReasonManual, counts, 0)
 }
 
 // Reset closes the breaker and forgets the failures that it was counting.
@@ -206,5 +206,5 @@ func (b *Breaker) Reset() {
 		b.enter(nil) // no change of state to report
 		return
 	}
-	b.close(CauseManual)
+	b.close(ReasonManual)
 }

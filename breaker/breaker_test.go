@@ -44,7 +44,7 @@ func acquire(t *testing.T, b *breaker.Breaker) *breaker.Permit {
 func wantState(t *testing.T, b *breaker.Breaker, want breaker.State) {
 	t.Helper()
 	if got := b.State(); got != want {
-		t.Fatalf("state is %v, want %v; changes: %+v", got, want, b.Stats().Recent)
+		t.Fatalf("state is %v, want %v; changes: %+v", got, want, b.Stats().Changes)
 	}
 }
 
@@ -142,7 +142,7 @@ func TestTripOfAnOpenBreakerIsReportedOnce(t *testing.T) {
 	b := newOpen(t, breaker.Config{MinOpen: time.Hour})
 	b.Trip()
 	b.Trip()
-	if s := b.Stats(); len(s.Recent) != 2 || s.Recent[1].Cause != breaker.CauseManual || s.Trips != 1 {
+	if s := b.Stats(); len(s.Changes) != 2 || s.Changes[1].Reason != breaker.ReasonManual || s.Trips != 1 {
 		t.Errorf("got %+v", s)
 	}
 }
@@ -170,7 +170,7 @@ func TestEveryChangeIsReportedWithItsCauseAndCounts(t *testing.T) {
 
 		var got []string
 		for _, c := range heard {
-			got = append(got, fmt.Sprintf("%v to %v: %s %v", c.From, c.To, c.Cause, c.Counts))
+			got = append(got, fmt.Sprintf("%v to %v: %s %v", c.From, c.To, c.Reason, c.Counts))
 		}
 		want := []string{
 			"closed to open: consecutive failures {0 0 0 1}",
@@ -186,7 +186,7 @@ func TestEveryChangeIsReportedWithItsCauseAndCounts(t *testing.T) {
 		}
 		b.Trip()
 		b.Reset()
-		if s := b.Stats(); s.Transitions != 9 || s.Trips != 3 || !slices.Equal(s.Recent, heard[1:]) {
+		if s := b.Stats(); s.Transitions != 9 || s.Trips != 3 || !slices.Equal(s.Changes, heard[1:]) {
 			t.Errorf("got %+v", s)
 		}
 	})

@@ -30,29 +30,29 @@ func (s State) String() string {
 	}
 }
 
-// Cause is the reason for a change of state, in words fit for a log line or a label.
-type Cause string
+// Reason says why the state changed, in words fit for a log line or a label.
+type Reason string
 
-// The causes of a change.
+// The reasons for a change.
 const (
-	CauseOutage              Cause = "outage" // the default rule
-	CauseConsecutiveFailures Cause = "consecutive failures"
-	CauseFailureRate         Cause = "failure rate"
-	CauseFailures            Cause = "failures"
-	CauseTimeouts            Cause = "timeouts"
-	CauseConnectionFailures  Cause = "connection failures"
-	CauseServerErrors        Cause = "server errors"
-	CauseOpenTimeOver        Cause = "open time over"
-	CauseProbeFailed         Cause = "probe failed"
-	CauseProbeSucceeded      Cause = "probe succeeded"
-	CauseManual              Cause = "manual" // Trip or Reset
+	ReasonOutage              Reason = "outage" // the default rule
+	ReasonConsecutiveFailures Reason = "consecutive failures"
+	ReasonFailureRate         Reason = "failure rate"
+	ReasonFailures            Reason = "failures"
+	ReasonTimeouts            Reason = "timeouts"
+	ReasonConnectionFailures  Reason = "connection failures"
+	ReasonServerErrors        Reason = "server errors"
+	ReasonOpenTimeOver        Reason = "open time over"
+	ReasonProbeFailed         Reason = "probe failed"
+	ReasonProbeSucceeded      Reason = "probe succeeded"
+	ReasonManual              Reason = "manual" // Trip or Reset
 )
 
 // A Change is one move between states. From equals To only when Trip holds a breaker that was
 // open already.
 type Change struct {
 	From, To State
-	Cause    Cause
+	Reason   Reason
 	At       time.Time
 
 	// Counts is the evidence. On leaving Closed it is the calls that the rule looked at, and
@@ -74,7 +74,7 @@ type Stats struct {
 	Transitions uint64 // changes of state, ever
 	Trips       uint64 // those of them that left Closed
 
-	Recent []Change // the last 8 changes, oldest first
+	Changes []Change // the last 8 changes, oldest first
 }
 
 // Stats returns the current state and counts.
@@ -90,7 +90,7 @@ func (b *Breaker) Stats() Stats {
 		Refused:     b.refused,
 		Transitions: b.changes.total,
 		Trips:       b.changes.trips,
-		Recent:      slices.Clone(b.changes.recent),
+		Changes:     slices.Clone(b.changes.recent),
 	}
 }
 

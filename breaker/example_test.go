@@ -13,7 +13,7 @@ import (
 func Example() {
 	db, err := breaker.New(breaker.Config{
 		OnChange: func(c breaker.Change) {
-			fmt.Printf("%v: %s, %d failures\n", c.To, c.Cause, c.Counts.Failures())
+			fmt.Printf("%v: %s, %d failures\n", c.To, c.Reason, c.Counts.Failures())
 		},
 	})
 	if err != nil {

@@ -15,7 +15,7 @@ func newFixedRules(cfg *Config) *fixedRules {
 
 func (r *fixedRules) answered(uint64) {}
 
-func (r *fixedRules) finished(c call, o Outcome, _ load, w stopwatch) Cause {
+func (r *fixedRules) finished(c call, o Outcome, _ load, w stopwatch) Reason {
 	if o == Success {
 		r.run = Counts{}
 		r.window.add(o, c.start, w.now())
@@ -30,17 +30,17 @@ func (r *fixedRules) finished(c call, o Outcome, _ load, w stopwatch) Cause {
 	calls := n.Successes + n.Failures()
 	switch {
 	case r.runIsLong():
-		return CauseConsecutiveFailures
+		return ReasonConsecutiveFailures
 	case reached(n.Timeouts, limit.Timeouts):
-		return CauseTimeouts
+		return ReasonTimeouts
 	case reached(n.ConnectionFailures, limit.ConnectionFailures):
-		return CauseConnectionFailures
+		return ReasonConnectionFailures
 	case reached(n.ServerErrors, limit.ServerErrors):
-		return CauseServerErrors
+		return ReasonServerErrors
 	case reached(n.Failures(), limit.Failures):
-		return CauseFailures
+		return ReasonFailures
 	case r.cfg.FailureRate > 0 && reached(calls, r.cfg.MinCalls) && float64(n.Failures())/float64(calls) >= r.cfg.FailureRate:
-		return CauseFailureRate
+		return ReasonFailureRate
 	default:
 		return ""
 	}

@@ -23,20 +23,20 @@ func TestFixedRulesOpenOnTheLastCallAndNoSooner(t *testing.T) {
 	for name, tc := range map[string]struct {
 		cfg      breaker.Config
 		script   string
-		cause    breaker.Cause
+		reason   breaker.Reason
 		failures uint64
 	}{
-		"a success ends a run":        {breaker.Config{ConsecutiveFailures: 3}, "ttsci..te", breaker.CauseConsecutiveFailures, 3},
-		"the default rule is off":     {breaker.Config{ConsecutiveFailures: 50}, strings.Repeat("c", 50), breaker.CauseConsecutiveFailures, 50},
-		"timeouts":                    {byKind, "ccstttttttttt", breaker.CauseTimeouts, 12},
-		"refused connections":         {byKind, "tttcscsc", breaker.CauseConnectionFailures, 6},
-		"server errors":               {byKind, "eesee", breaker.CauseServerErrors, 4},
-		"old failures are forgotten":  {threeInWindow, "tc..e.tsc", breaker.CauseFailures, 3},
-		"rate needs its volume":       {half, "eeiiiee", breaker.CauseFailureRate, 4},
-		"rate is reached":             {half, "ssseee", breaker.CauseFailureRate, 3},
-		"old successes are forgotten": {half, "ssssssss..ssee", breaker.CauseFailureRate, 2},
-		"slow failures add up":        {half, "TTTT", breaker.CauseFailureRate, 4},
-		"slow failures age too":       {threeInWindow, "TT..TTT", breaker.CauseFailures, 3},
+		"a success ends a run":        {breaker.Config{ConsecutiveFailures: 3}, "ttsci..te", breaker.ReasonConsecutiveFailures, 3},
+		"the default rule is off":     {breaker.Config{ConsecutiveFailures: 50}, strings.Repeat("c", 50), breaker.ReasonConsecutiveFailures, 50},
+		"timeouts":                    {byKind, "ccstttttttttt", breaker.ReasonTimeouts, 12},
+		"refused connections":         {byKind, "tttcscsc", breaker.ReasonConnectionFailures, 6},
+		"server errors":               {byKind, "eesee", breaker.ReasonServerErrors, 4},
+		"old failures are forgotten":  {threeInWindow, "tc..e.tsc", breaker.ReasonFailures, 3},
+		"rate needs its volume":       {half, "eeiiiee", breaker.ReasonFailureRate, 4},
+		"rate is reached":             {half, "ssseee", breaker.ReasonFailureRate, 3},
+		"old successes are forgotten": {half, "ssssssss..ssee", breaker.ReasonFailureRate, 2},
+		"slow failures add up":        {half, "TTTT", breaker.ReasonFailureRate, 4},
+		"slow failures age too":       {threeInWindow, "TT..TTT", breaker.ReasonFailures, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -54,7 +54,7 @@ func TestFixedRulesOpenOnTheLastCallAndNoSooner(t *testing.T) {
 					p.Release(outcomes[step])
 				}
 				wantState(t, b, breaker.Open)
-				if c := b.Stats().Recent[0]; c.Cause != tc.cause || c.Counts.Failures() != tc.failures {
+				if c := b.Stats().Changes[0]; c.Reason != tc.reason || c.Counts.Failures() != tc.failures {
 					t.Errorf("got %+v", c)
 				}
 			})

@@ -21,7 +21,7 @@ func (b *Breaker) refresh() {
 	case b.current() == HalfOpen:
 		r.expire(b.now())
 	case b.current() == Open && !r.isOpen():
-		b.moveTo(HalfOpen, CauseOpenTimeOver, r.probes, 0)
+		b.moveTo(HalfOpen, ReasonOpenTimeOver, r.probes, 0)
 	}
 }
 
@@ -60,13 +60,13 @@ func (b *Breaker) refusal(wait time.Duration) error {
 	return &OpenError{RetryAfter: wait}
 }
 
-func (b *Breaker) open(cause Cause) {
+func (b *Breaker) open(reason Reason) {
 	counts := b.evidence()
 	r := newRecovery(&b.cfg)
 	b.enter(r)
 	d := jitter(r.pause)
 	r.open(d, b.watch)
-	b.moveTo(Open, cause, counts, d)
+	b.moveTo(Open, reason, counts, d)
 }
 
 func (b *Breaker) settleProbe(seq uint64, o Outcome) {
@@ -74,19 +74,19 @@ func (b *Breaker) settleProbe(seq uint64, o Outcome) {
 	r.settle(seq, o)
 	switch {
 	case r.passed >= b.cfg.Probes:
-		b.close(CauseProbeSucceeded)
+		b.close(ReasonProbeSucceeded)
 	case o.failed() && b.current() == HalfOpen:
 		d := max(r.next-b.now(), jitter(min(b.cfg.MinOpen, forever)))
 		r.open(d, b.watch)
-		b.moveTo(Open, CauseProbeFailed, r.probes, d)
+		b.moveTo(Open, ReasonProbeFailed, r.probes, d)
 	}
 	b.wakeWaiter()
 }
 
-func (b *Breaker) close(cause Cause) {
+func (b *Breaker) close(reason Reason) {
 	counts := b.evidence()
 	b.enter(nil)
-	b.moveTo(Closed, cause, counts, 0)
+	b.moveTo(Closed, reason, counts, 0)
 }
 
 // enter begins a recovery, or with nil a closed period. Calls still out have no say in it.
@@ -104,9 +104,9 @@ func (b *Breaker) evidence() Counts {
 	return b.rule.evidence(b.now())
 }
 
-func (b *Breaker) moveTo(to State, cause Cause, counts Counts, openFor time.Duration) {
+func (b *Breaker) moveTo(to State, reason Reason, counts Counts, openFor time.Duration) {
 	from := State(b.state.Swap(uint32(to)))
-	change := Change{From: from, To: to, Cause: cause, At: time.Now(), Counts: counts, OpenFor: openFor}
+	change := Change{From: from, To: to, Reason: reason, At: time.Now(), Counts: counts, OpenFor: openFor}
 	b.changes.add(change, b.cfg.OnChange != nil)
 }
 

@@ -9,8 +9,8 @@ import (
 type rule interface {
 	// answered notes that a call, still running, has begun to succeed.
 	answered(seq uint64)
-	// finished returns a cause, or "" to stay closed.
-	finished(c call, o Outcome, l load, w stopwatch) Cause
+	// finished returns a reason, or "" to stay closed.
+	finished(c call, o Outcome, l load, w stopwatch) Reason
 	evidence(now time.Duration) Counts
 	reset()
 }
@@ -85,7 +85,7 @@ func (r *outageRule) answered(seq uint64) {
 	r.run.silent = 0
 }
 
-func (r *outageRule) finished(c call, o Outcome, l load, w stopwatch) Cause {
+func (r *outageRule) finished(c call, o Outcome, l load, w stopwatch) Reason {
 	if c.seq <= r.run.lastJuror {
 		r.run.jurors--
 	}
@@ -118,7 +118,7 @@ func (r *outageRule) finished(c call, o Outcome, l load, w stopwatch) Cause {
 		return ""
 	}
 	if age := w.now() - r.run.start; r.beyondChance(age) && r.confirmed(l, age) {
-		return CauseOutage
+		return ReasonOutage
 	}
 	return ""
 }

@@ -186,8 +186,8 @@ func TestTotalOutageOpensSoon(t *testing.T) {
 			for w.Stats().Trips == 0 && time.Since(start) < tc.within {
 				w.run(tc.within/10, tc.rate, always(tc.bad))
 			}
-			changes := w.Stats().Recent
-			if len(changes) == 0 || changes[0].Cause != breaker.CauseOutage || changes[0].At.Sub(start) > tc.within {
+			changes := w.Stats().Changes
+			if len(changes) == 0 || changes[0].Reason != breaker.ReasonOutage || changes[0].At.Sub(start) > tc.within {
 				t.Fatalf("not open within %v: %+v", tc.within, changes)
 			}
 			t.Logf("open after %v on %+v", changes[0].At.Sub(start), changes[0].Counts)

@@ -45,8 +45,8 @@ func (p *Permit) Release(o Outcome) {
 	case p.seq <= b.lastVoid:
 	case b.recovery == nil:
 		b.load.inFlight--
-		if cause := b.rule.finished(p.call, o, b.load, b.watch); cause != "" {
-			b.open(cause)
+		if reason := b.rule.finished(p.call, o, b.load, b.watch); reason != "" {
+			b.open(reason)
 		}
 	default:
 		b.settleProbe(p.seq, o)

@@ -113,12 +113,12 @@ func transportCard(name string, s transport.Stats, now time.Time) *card {
 }
 
 func ingressCard(name string, s ingress.Stats) *card {
-	c := &card{Kind: "ingress", Name: name, Key: name, Answered: s.Adaptive.Latencies.Count, Failed: s.Adaptive.Dropped}
+	c := &card{Kind: "ingress", Name: name, Key: name, Answered: s.Limiter.Latencies.Count, Failed: s.Limiter.Dropped}
 	c.Ingress = &ingressView{RateLimited: s.RateLimited, SlowClients: s.SlowClients}
 	for _, p := range []ingress.Priority{ingress.Low, ingress.Default, ingress.High} {
 		c.addRefused(p.String(), s.Shed.Of(p))
 	}
-	c.setLimiter(s.Adaptive)
+	c.setLimiter(s.Limiter)
 	return c
 }
 

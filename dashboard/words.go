@@ -55,11 +55,11 @@ type decision struct {
 func (c *card) decisions() []decision {
 	all := []decision{}
 	if c.Breaker != nil {
-		for _, change := range c.Breaker.stats.Recent {
+		for _, change := range c.Breaker.stats.Changes {
 			if change.To == breaker.HalfOpen {
 				continue // the probe's result follows, and says more
 			}
-			if n := len(all); n > 0 && change.Cause == breaker.CauseProbeFailed && all[n-1].Cause == string(change.Cause) {
+			if n := len(all); n > 0 && change.Reason == breaker.ReasonProbeFailed && all[n-1].Cause == string(change.Reason) {
 				all = all[:n-1]
 			}
 			all = append(all, breakerDecision(change))
@@ -89,14 +89,14 @@ func limitDecision(c adaptive.Change) decision {
 }
 
 func breakerDecision(c breaker.Change) decision {
-	d := decision{At: c.At, Stage: "breaker", Cause: string(c.Cause), What: "Breaker opened", Why: string(c.Cause)}
+	d := decision{At: c.At, Stage: "breaker", Cause: string(c.Reason), What: "Breaker opened", Why: string(c.Reason)}
 	if c.To == breaker.Closed {
 		d.What = "Breaker closed"
 	}
 	switch {
-	case c.Cause == breaker.CauseManual:
+	case c.Reason == breaker.ReasonManual:
 		d.Why = "by hand"
-	case c.Cause == breaker.CauseProbeFailed:
+	case c.Reason == breaker.ReasonProbeFailed:
 		d.What, d.Why = "Breaker stayed open", "probe failed, next in "+brief(c.OpenFor)
 	case c.To == breaker.Open:
 		d.Why += ": " + evidence(c.Counts)

@@ -38,7 +38,7 @@ func Example_perSender() {
 	limiter, err := ingress.New(ingress.Config{
 		PerSender: perSender,
 		OnShed: func(r *http.Request, s ingress.Shed) {
-			fmt.Println(s.Status, r.URL.Path, s.Cause)
+			fmt.Println(s.Status, r.URL.Path, s.Err)
 		},
 	})
 	if err != nil {

@@ -42,7 +42,7 @@ func TestOnlyAnswersAreSamplesAndOnlyBusyErrorsAreDrops(t *testing.T) {
 			w.WriteHeader(status)
 			w.WriteHeader(http.StatusTeapot)
 		})), post(nil))
-		if s := l.Stats().Adaptive; [2]uint64{s.Latencies.Count, s.Dropped} != want || s.InFlight != 0 {
+		if s := l.Stats().Limiter; [2]uint64{s.Latencies.Count, s.Dropped} != want || s.InFlight != 0 {
 			t.Errorf("%d: %d samples, %d drops, %d in flight; want %v", status, s.Latencies.Count, s.Dropped, s.InFlight, want)
 		}
 	}
@@ -60,7 +60,7 @@ func TestPanicOrDepartureLosesNoPermitAndIsNoSample(t *testing.T) {
 	}()
 	ctx, leave := context.WithCancel(t.Context())
 	serve(l.Guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { leave() })), post(nil).WithContext(ctx))
-	if s := l.Stats().Adaptive; s.Admitted != 2 || s.InFlight != 0 || s.Latencies.Count != 0 || s.Dropped != 0 {
+	if s := l.Stats().Limiter; s.Admitted != 2 || s.InFlight != 0 || s.Latencies.Count != 0 || s.Dropped != 0 {
 		t.Errorf("stats %+v", s)
 	}
 }
@@ -70,7 +70,7 @@ func TestUploadTimeIsNotLatency(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			l := newLimiter(t, ingress.Config{})
 			serve(l.Guard(uploading(working(7*ms))), post(trickle(10, gap)))
-			if s := l.Stats().Adaptive; s.Latencies.Count != 1 || s.Latencies.Seconds != 0.007 || s.InFlight != 0 {
+			if s := l.Stats().Limiter; s.Latencies.Count != 1 || s.Latencies.Seconds != 0.007 || s.InFlight != 0 {
 				t.Errorf("a byte every %v: %d samples of %v s, %d in flight", gap, s.Latencies.Count, s.Latencies.Seconds, s.InFlight)
 			}
 		})
@@ -104,8 +104,8 @@ func TestSlowClientsCannotKeepThePermits(t *testing.T) {
 				t.Errorf("%s: a prompt client got %d after %v", name, w.Code, time.Since(start))
 			}
 			wg.Wait()
-			if s := l.Stats(); s.SlowClients != 4 || s.Adaptive.InFlight != 0 {
-				t.Errorf("%s: %d slow clients, %d in flight", name, s.SlowClients, s.Adaptive.InFlight)
+			if s := l.Stats(); s.SlowClients != 4 || s.Limiter.InFlight != 0 {
+				t.Errorf("%s: %d slow clients, %d in flight", name, s.SlowClients, s.Limiter.InFlight)
 			}
 		})
 	}
@@ -134,7 +134,7 @@ func TestBodyReadAfterTheHandlerReturnsTakesNoPermit(t *testing.T) {
 			time.Sleep(time.Second)
 		})), post(trickle(2, time.Second)))
 		time.Sleep(time.Minute)
-		if s := l.Stats().Adaptive; s.Admitted != 1 || s.InFlight != 0 {
+		if s := l.Stats().Limiter; s.Admitted != 1 || s.InFlight != 0 {
 			t.Errorf("stats %+v", s)
 		}
 	})
@@ -174,14 +174,14 @@ func TestFlushHijackAndDeadlinesReachTheConnection(t *testing.T) {
 			t.Fatal(err)
 		}
 		// A hijacked connection has no permit. A stream keeps its own, and has given its sample.
-		if s := l.Stats().Adaptive; s.InFlight != i || s.Latencies.Count != uint64(i) {
+		if s := l.Stats().Limiter; s.InFlight != i || s.Latencies.Count != uint64(i) {
 			t.Errorf("%s: %d in flight, %d samples; want %d of each", path, s.InFlight, s.Latencies.Count, i)
 		}
 		seen <- struct{}{}
 		_, _ = io.Copy(io.Discard, resp.Body)
 		resp.Body.Close()
 	}
-	if s := l.Stats().Adaptive; s.InFlight != 0 {
+	if s := l.Stats().Limiter; s.InFlight != 0 {
 		t.Errorf("%d in flight at the end", s.InFlight)
 	}
 }

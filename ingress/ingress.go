@@ -104,9 +104,9 @@ var ErrSenderLimit = errors.New("ingress: the sender is over its rate limit")
 // Shed describes a request that did not reach the handler.
 type Shed struct {
 	Priority Priority
-	// Cause is [adaptive.ErrLimitExceeded], [ErrSenderLimit], the error of a context that ended in
+	// Err is [adaptive.ErrLimitExceeded], [ErrSenderLimit], the error of a context that ended in
 	// the queue, or that of a [Config.PerSender] that failed.
-	Cause error
+	Err error
 	// Status and RetryAfter are what the response says: 429 for ErrSenderLimit, and otherwise 503.
 	Status     int
 	RetryAfter time.Duration
@@ -125,6 +125,6 @@ func (l *Limiter) refuse(w http.ResponseWriter, r *http.Request, p Priority, wai
 	w.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))
 	http.Error(w, http.StatusText(status), status)
 	if l.cfg.OnShed != nil {
-		l.cfg.OnShed(r, Shed{Priority: p, Cause: cause, Status: status, RetryAfter: time.Duration(seconds) * time.Second})
+		l.cfg.OnShed(r, Shed{Priority: p, Err: cause, Status: status, RetryAfter: time.Duration(seconds) * time.Second})
 	}
 }

@@ -127,18 +127,18 @@ func TestShedRequestIsUnreadHeardOfAndToldWhenToReturn(t *testing.T) {
 			r.Header.Set("Priority", "u=0")
 			w := serve(h, r)
 			if w.Code != http.StatusServiceUnavailable || w.Header().Get("Retry-After") != fmt.Sprint(last.RetryAfter.Seconds()) ||
-				last.RetryAfter < 5*time.Second || last.RetryAfter > 15*time.Second || !errors.Is(last.Cause, adaptive.ErrLimitExceeded) {
+				last.RetryAfter < 5*time.Second || last.RetryAfter > 15*time.Second || !errors.Is(last.Err, adaptive.ErrLimitExceeded) {
 				t.Fatalf("got %d %v, heard %+v", w.Code, w.Header(), last)
 			}
 			waits[last.RetryAfter] = true
 		}
-		if heard != 500 || len(waits) != 11 || !l.Stats().Adaptive.Overloaded {
+		if heard != 500 || len(waits) != 11 || !l.Stats().Limiter.Overloaded {
 			t.Errorf("heard of %d with %d different waits; stats %+v", heard, len(waits), l.Stats())
 		}
 
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(ms, cancel)
-		if w := serve(h, post(nil).WithContext(ctx)); w.Code != http.StatusServiceUnavailable || !errors.Is(last.Cause, context.Canceled) {
+		if w := serve(h, post(nil).WithContext(ctx)); w.Code != http.StatusServiceUnavailable || !errors.Is(last.Err, context.Canceled) {
 			t.Errorf("a client that left the queue: got %d, heard %+v", w.Code, last)
 		}
 		time.Sleep(time.Hour)
@@ -172,7 +172,7 @@ func TestSenderOverItsLimitGets429AndOthersPass(t *testing.T) {
 		go serve(h, post(nil)) // held for its turn
 		synctest.Wait()
 		w := serve(h, post(nil))
-		if wait, _ := strconv.Atoi(w.Header().Get("Retry-After")); w.Code != http.StatusTooManyRequests || wait != 3 || !errors.Is(heard.Cause, ingress.ErrSenderLimit) {
+		if wait, _ := strconv.Atoi(w.Header().Get("Retry-After")); w.Code != http.StatusTooManyRequests || wait != 3 || !errors.Is(heard.Err, ingress.ErrSenderLimit) {
 			t.Errorf("got %d %v, heard %+v", w.Code, w.Header(), heard)
 		}
 		other := post(nil)
@@ -193,7 +193,7 @@ func TestGradient2HasItsOwnRange(t *testing.T) {
 		{20, 4, 200}: {}, {2, 2, 2}: {Max: 2}, {2, 2, 200}: {Initial: 2}, {300, 300, 300}: {Min: 300},
 	} {
 		cfg.Algorithm = adaptive.Gradient2{}
-		if s := newLimiter(t, cfg).Stats().Adaptive; [3]int{s.Limit, s.Min, s.Max} != want {
+		if s := newLimiter(t, cfg).Stats().Limiter; [3]int{s.Limit, s.Min, s.Max} != want {
 			t.Errorf("limit %d within %d to %d, want %v", s.Limit, s.Min, s.Max, want)
 		}
 	}

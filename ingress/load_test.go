@@ -96,8 +96,8 @@ func TestSlowUploadsDoNotThrottleAHealthyServer(t *testing.T) {
 				})
 			}
 			s := l.Stats()
-			t.Logf("uploads of %v: shed %d, admitted %d, limit %d, baseline %v", upload, s.Shed.Default, s.Admitted.Default, s.Adaptive.Limit, s.Adaptive.Baseline)
-			if s.Shed.Default > s.Admitted.Default/100 || s.Adaptive.Baseline > 15*ms {
+			t.Logf("uploads of %v: shed %d, admitted %d, limit %d, baseline %v", upload, s.Shed.Default, s.Admitted.Default, s.Limiter.Limit, s.Limiter.Baseline)
+			if s.Shed.Default > s.Admitted.Default/100 || s.Limiter.Baseline > 15*ms {
 				t.Error("want under 1% shed, and a baseline near the handler's 10 ms")
 			}
 		})

@@ -8,9 +8,9 @@ import (
 
 // Stats is a snapshot of a [Limiter]. Counts are since it was made.
 type Stats struct {
-	// Adaptive holds the limit, the requests in flight and queued, the queue delays (Waits) and the
+	// Limiter holds the limit, the requests in flight and queued, the queue delays (Waits) and the
 	// CoDel signal (Overloaded). It counts permits, of which a slow upload takes two.
-	Adaptive adaptive.Stats
+	Limiter adaptive.Stats
 
 	// Every request counts once in Admitted or in Shed.
 	Admitted, Shed Counts
@@ -38,7 +38,7 @@ func (c Counts) Of(p Priority) uint64 {
 // Stats returns a snapshot of the limiter.
 func (l *Limiter) Stats() Stats {
 	return Stats{
-		Adaptive:    l.limiter.Stats(),
+		Limiter:     l.limiter.Stats(),
 		Admitted:    l.admitted.load(),
 		Shed:        l.shed.load(),
 		RateLimited: l.rateLimited.Load(),

@@ -15,9 +15,9 @@ func RateLimiter(name string, l interface{ Stats() ratelimit.Stats }) prometheus
 	type stats = ratelimit.Stats
 	return inbound(name, l.Stats, []family[stats]{
 		counters("ratelimit_decisions_total", "decision", "Decisions of the rate limiter.",
-			func(s stats) counts { return counts{"allowed": s.Allowed, "denied": s.Denied, "exempt": s.Exempt} }),
+			func(s stats) counts { return counts{"allowed": s.Admitted, "denied": s.Refused, "exempt": s.Exempt} }),
 		gauge("ratelimit_queue_length", "Callers that wait for their allowance.",
-			func(s stats) int { return s.Waiting }),
+			func(s stats) int { return s.Queued }),
 		gauge("ratelimit_keys", "Keys held in this process.",
 			func(s stats) int { return s.Keys }),
 		gauge("ratelimit_keys_max", "The most keys that this process holds.",
@@ -36,7 +36,7 @@ func Middleware(name string, m *ratelimit.Middleware) prometheus.Collector {
 	return inbound(name, m.Stats, []family[stats]{
 		counters("ratelimit_http_requests_total", "decision", "Requests that the middleware saw, by its decision.",
 			func(s stats) counts {
-				return counts{"allowed": s.Allowed, "denied": s.Denied, "exempt": s.Exempt, "error": s.Errors}
+				return counts{"allowed": s.Admitted, "denied": s.Refused, "exempt": s.Exempt, "error": s.Errors}
 			}),
 	})
 }

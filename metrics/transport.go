@@ -35,7 +35,7 @@ func Transport(name string, t *transport.Transport, opts ...Option) prometheus.C
 	return newKeyed(name, byKey, func(s stats) uint64 { return s.Calls }, slices.Concat(
 		callFamilies(),
 		stage(transport.StageBulkhead, bulkheadFamilies(), func(s stats) bulkhead.Stats { return s.Bulkhead }),
-		stage(transport.StageRetry, budgetFamilies(), func(s stats) retrybudget.Stats { return s.Budget }),
+		stage(transport.StageRetry, budgetFamilies(), func(s stats) retrybudget.Stats { return s.Retry }),
 		stage(transport.StageBreaker, breakerFamilies(), func(s stats) breaker.Stats { return s.Breaker }),
 		stage(transport.StagePace, paceFamilies(), func(s stats) transport.PaceStats { return s.Pace }),
 		stage(transport.StageLimiter, limiterFamilies(), func(s stats) adaptive.Stats { return s.Limiter }),
@@ -93,7 +93,7 @@ func paceFamilies() []family[transport.PaceStats] {
 		gauge("adaptive_pace_requests_per_second", "The paced rate, summed over credentials; 0 if none is paced.",
 			func(s stats) float64 { return s.Rate }),
 		gauge("adaptive_pace_queue_length", "Callers that wait for quota.",
-			func(s stats) int { return s.Waiting }),
+			func(s stats) int { return s.Queued }),
 		seconds("adaptive_pace_pause_remaining_seconds", "Time left of the longest pause that the server asked for.",
 			func(s stats) time.Duration { return max(0, time.Until(s.PausedUntil)) }),
 		counter("adaptive_pace_pauses_total", "Pauses begun by the server's refusals.",

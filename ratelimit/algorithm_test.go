@@ -174,7 +174,7 @@ func TestEveryIntervalKeepsTheAlgorithmsBound(t *testing.T) {
 					}
 				}
 			}
-			if s := l.Stats(); s.Allowed < 100 || s.Denied < 100 {
+			if s := l.Stats(); s.Admitted < 100 || s.Refused < 100 {
 				t.Errorf("the schedule does not test the limit: %+v", s)
 			}
 		}

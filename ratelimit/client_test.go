@@ -64,7 +64,7 @@ func overdrive(t *testing.T, a ratelimit.Algorithm, windows int) (used, refused 
 	}
 	wg.Wait()
 	s := m.Stats()
-	return float64(served.Load()) / float64(p.Quota*(windows-1)), float64(s.Denied) / float64(s.Allowed+s.Denied)
+	return float64(served.Load()) / float64(p.Quota*(windows-1)), float64(s.Refused) / float64(s.Admitted+s.Refused)
 }
 
 func TestAWeirClientKeepsToTheQuotaThoughItsCallsOvertakeEachOther(t *testing.T) {

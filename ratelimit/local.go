@@ -125,9 +125,9 @@ func (l *Local) Policy() Policy { return l.policy }
 // Stats returns a snapshot of the limiter.
 func (l *Local) Stats() Stats {
 	s := l.store.stats()
-	s.Denied += l.gaveUp.Load()
+	s.Refused += l.gaveUp.Load()
 	s.Exempt = l.exempt.Load()
-	s.Waiting = l.lines.Waiting()
+	s.Queued = l.lines.Queued()
 	return s
 }
 

@@ -43,7 +43,7 @@ func TestRestedKeysMakeRoom(t *testing.T) {
 		for i := range 500 {
 			try(l, "new"+strconv.Itoa(i), 5)
 		}
-		if s := l.Stats(); s != (ratelimit.Stats{Allowed: 4596, Keys: 4096, MaxKeys: 4096}) {
+		if s := l.Stats(); s != (ratelimit.Stats{Admitted: 4596, Keys: 4096, MaxKeys: 4096}) {
 			t.Errorf("stats: %+v", s)
 		}
 	})
@@ -85,7 +85,7 @@ func TestAllowlistedKeysAreNeverLimited(t *testing.T) {
 	if peeked, _ := l.Peek(t.Context(), "monitor"); !waited.Allowed || !peeked.Allowed {
 		t.Errorf("Wait gave %+v and Peek %+v", waited, peeked)
 	}
-	if s := l.Stats(); s != (ratelimit.Stats{Allowed: 1, Denied: 9, Exempt: 11, Keys: 1, MaxKeys: 100_000}) {
+	if s := l.Stats(); s != (ratelimit.Stats{Admitted: 1, Refused: 9, Exempt: 11, Keys: 1, MaxKeys: 100_000}) {
 		t.Errorf("stats: %+v", s)
 	}
 }
@@ -99,7 +99,7 @@ func TestConcurrentCallersGetExactlyTheLimit(t *testing.T) {
 			wg.Go(func() { admitted.Add(int64(offer(l, []string{"", "a", "b"}[i%3], 50))) })
 		}
 		wg.Wait()
-		if s := l.Stats(); admitted.Load() != 300 || s.Allowed != 300 || s.Denied != 1200 {
+		if s := l.Stats(); admitted.Load() != 300 || s.Admitted != 300 || s.Refused != 1200 {
 			t.Errorf("admitted %d, want 300; stats %+v", admitted.Load(), s)
 		}
 	})

@@ -35,9 +35,9 @@ type MiddlewareConfig struct {
 	// seconds from now. Default false.
 	XHeaders bool
 
-	// Denied writes the response to a refused request, whose headers are already set.
+	// Refused writes the response to a refused request, whose headers are already set.
 	// Default a 429 in plain text.
-	Denied http.Handler
+	Refused http.Handler
 }
 
 // Middleware limits the requests to an HTTP handler. It tells clients where they stand in the
@@ -51,10 +51,10 @@ type Middleware struct {
 
 // MiddlewareStats is a snapshot of a [Middleware]. Each request counts once.
 type MiddlewareStats struct {
-	Allowed uint64 // requests that the limiter admitted
-	Denied  uint64 // requests refused, for their rate or their cost
-	Exempt  uint64 // requests of cost 0
-	Errors  uint64 // requests that got no decision: the limiter failed, or the cost was negative
+	Admitted uint64 // requests that the limiter admitted
+	Refused  uint64 // requests refused, for their rate or their cost
+	Exempt   uint64 // requests of cost 0
+	Errors   uint64 // requests that got no decision: the limiter failed, or the cost was negative
 }
 
 // NewMiddleware returns a middleware. All the handlers that it guards share its limiter.
@@ -75,8 +75,8 @@ func NewMiddleware(cfg MiddlewareConfig) (*Middleware, error) {
 	if cfg.Cost == nil {
 		cfg.Cost = func(*http.Request) int { return 1 }
 	}
-	if cfg.Denied == nil {
-		cfg.Denied = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { refuse(w, http.StatusTooManyRequests) })
+	if cfg.Refused == nil {
+		cfg.Refused = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { refuse(w, http.StatusTooManyRequests) })
 	}
 	// On printable ASCII, Go's quoting is that of a structured field.
 	name := strconv.Quote(cmp.Or(cfg.Name, "default"))
@@ -102,7 +102,7 @@ func (m *Middleware) Guard(next http.Handler) http.Handler {
 			m.denied.Add(1)
 			m.describe(w.Header(), res)
 			w.Header().Set("Retry-After", strconv.FormatInt(retryAfter(res.RetryAfter), 10))
-			m.cfg.Denied.ServeHTTP(w, r)
+			m.cfg.Refused.ServeHTTP(w, r)
 		default:
 			m.allowed.Add(1)
 			if res.Delay > 0 {
@@ -119,7 +119,7 @@ func (m *Middleware) Guard(next http.Handler) http.Handler {
 
 // Stats returns a snapshot of the middleware.
 func (m *Middleware) Stats() MiddlewareStats {
-	return MiddlewareStats{Allowed: m.allowed.Load(), Denied: m.denied.Load(), Exempt: m.exempt.Load(), Errors: m.failed.Load()}
+	return MiddlewareStats{Admitted: m.allowed.Load(), Refused: m.denied.Load(), Exempt: m.exempt.Load(), Errors: m.failed.Load()}
 }
 
 // hold delays an admitted request, and returns the key's allowance as it stands afterwards.

@@ -61,7 +61,7 @@ func TestResponsesSayWhereTheClientStands(t *testing.T) {
 		expectResponse(t, serveWith(h, "a"), 204, map[string]string{"RateLimit": `"default";r=0;t=20`})
 		expectResponse(t, serveWith(h, "a"), 429, map[string]string{"RateLimit": `"default";r=0;t=20`})
 		expectResponse(t, serveWith(h, "b"), 204, nil)
-		if s := m.Stats(); s != (ratelimit.MiddlewareStats{Allowed: 3, Denied: 1}) {
+		if s := m.Stats(); s != (ratelimit.MiddlewareStats{Admitted: 3, Refused: 1}) {
 			t.Errorf("stats: %+v", s)
 		}
 	})
@@ -120,8 +120,8 @@ func TestStackedMiddlewaresEachStateTheirLimit(t *testing.T) {
 
 func TestRequestsPayTheirCost(t *testing.T) {
 	m := newMiddleware(t, ratelimit.TokenBucket{Rate: 10, Per: time.Hour}, ratelimit.MiddlewareConfig{
-		Cost:   func(r *http.Request) int { n, _ := strconv.Atoi(r.Header.Get("X-Test")); return n },
-		Denied: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }),
+		Cost:    func(r *http.Request) int { n, _ := strconv.Atoi(r.Header.Get("X-Test")); return n },
+		Refused: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }),
 	})
 	h := m.Guard(noContent)
 	expectResponse(t, serveWith(h, "11"), 413, map[string]string{"Retry-After": ""})
@@ -130,7 +130,7 @@ func TestRequestsPayTheirCost(t *testing.T) {
 	expectResponse(t, serveWith(h, "4"), 418, nil)
 	expectResponse(t, serveWith(h, "3"), 204, nil)
 	expectResponse(t, serveWith(h, "0"), 204, map[string]string{"RateLimit": ""})
-	if s := m.Stats(); s != (ratelimit.MiddlewareStats{Allowed: 2, Denied: 2, Exempt: 1, Errors: 1}) {
+	if s := m.Stats(); s != (ratelimit.MiddlewareStats{Admitted: 2, Refused: 2, Exempt: 1, Errors: 1}) {
 		t.Errorf("stats: %+v", s)
 	}
 }

@@ -72,7 +72,7 @@ func (e *PacedError) Unwrap() error { return ErrPaced }
 type PacerStats struct {
 	Rate        float64   // calls a second, the lower of the learned and the known rate; 0 if neither
 	PausedUntil time.Time // when the wait that the server asked for ends; zero if there is none
-	Waiting     int       // callers in line now
+	Queued      int       // callers in line now
 
 	Pauses  uint64 // pauses begun by the server's refusals
 	Delayed uint64 // callers who had to wait
@@ -191,7 +191,7 @@ func (p *Pacer) Stats() PacerStats {
 		return s
 	}
 	r := p.rules
-	s.Waiting = r.line.len()
+	s.Queued = r.line.len()
 	s.Rate = r.learned.rate()
 	if known := r.requests.perSecond(); known > 0 && (s.Rate == 0 || known < s.Rate) {
 		s.Rate = known

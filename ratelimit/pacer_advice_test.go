@@ -20,7 +20,7 @@ func freeTurns(p *Pacer, most int) (turns []Turn) {
 func TestWhatRemainsIsSpentFreelyAndThenCallsWaitForTheReset(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
 		nextTurn(t, p, Call{}, 0).Remaining(5, 30*time.Second, Policy{})
-		nextTurn(t, p, Call{}, 0).Cancel()
+		nextTurn(t, p, Call{}, 0).Refund()
 		if n := len(freeTurns(p, 100)); n != 5 || time.Until(p.Stats().PausedUntil) != 30*time.Second {
 			t.Errorf("%d turns, want 5; %+v", n, p.Stats())
 		}

@@ -152,7 +152,7 @@ func (p *Pacer) await(ctx context.Context, w *paceWaiter) (Turn, error) {
 		p.leave(w, ctx.Err())
 	}
 	if err := ctx.Err(); err != nil {
-		w.turn.Cancel()
+		w.turn.Refund()
 		return Turn{}, err
 	}
 	return w.turn, w.err

@@ -61,7 +61,7 @@ func TestInactivePacerAllocatesNothing(t *testing.T) {
 	p := mustPacer(t, PacerConfig{})
 	if n := testing.AllocsPerRun(100, func() {
 		turn, _ := p.Acquire(context.Background(), Call{})
-		turn.Cancel()
+		turn.Refund()
 	}); n != 0 || !p.Idle() {
 		t.Errorf("%v allocations, Idle %v", n, p.Idle())
 	}
@@ -90,10 +90,10 @@ func TestPacerKeepsToBothKnownQuotas(t *testing.T) {
 func TestCancelledTurnIsRefundedOnce(t *testing.T) {
 	withPacer(t, PacerConfig{RequestsPerMinute: 1, TokensPerMinute: 100}, func(t *testing.T, p *Pacer) {
 		turn := nextTurn(t, p, Call{Cost: 100}, 0)
-		turn.Cancel()
+		turn.Refund()
 		nextTurn(t, p, Call{Cost: 100}, 0)
-		turn.Cancel()
-		new(Turn).Cancel()
+		turn.Refund()
+		new(Turn).Refund()
 		_, err := p.TryAcquire(Call{})
 		wantPaced(t, err, time.Minute)
 	})
@@ -125,7 +125,7 @@ func TestPauseDismissesWaitersWhoCannotOutlastIt(t *testing.T) {
 		}()
 		synctest.Wait()
 		turn.Refused(30 * time.Second)
-		if synctest.Wait(); p.Stats().Waiting != 0 {
+		if synctest.Wait(); p.Stats().Queued != 0 {
 			t.Error("the waiter is still in line")
 		}
 	})
@@ -137,7 +137,7 @@ func TestWaiterWhoLeavesSpendsNothing(t *testing.T) {
 		for _, stay := range []time.Duration{10 * time.Second, 50 * time.Second} { // the second leaves as its turn comes
 			ctx, cancel := context.WithTimeout(t.Context(), stay)
 			turn, err := p.Wait(ctx, Call{})
-			if turn.Cancel(); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			if turn.Refund(); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 				t.Errorf("got %v", err)
 			}
 			cancel()

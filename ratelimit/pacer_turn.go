@@ -6,7 +6,7 @@ import (
 )
 
 // A Turn is a [Pacer]'s leave to make one call. It needs no release: a call that goes out and
-// hears nothing about the quota just drops it. Otherwise call Cancel, Refused or Remaining. Only
+// hears nothing about the quota just drops it. Otherwise call Refund, Refused or Remaining. Only
 // the first of these acts, and on the zero Turn none does. A Turn belongs to one goroutine.
 type Turn struct {
 	pacer   *Pacer
@@ -22,8 +22,8 @@ func (t *Turn) Stale() bool {
 	return t.pacer != nil && t.pacer.epoch.Load() != t.epoch
 }
 
-// Cancel hands back the turn of a call that was not sent, so that it spends no quota.
-func (t *Turn) Cancel() {
+// Refund hands back the turn of a call that was not sent, so that it spends no quota.
+func (t *Turn) Refund() {
 	if t.pacer == nil || !t.pacer.active.Load() {
 		t.pacer = nil
 		return

@@ -66,12 +66,12 @@ type Policy struct {
 
 // Stats is a snapshot of a limiter. Its counters are cumulative, and a Wait counts once.
 type Stats struct {
-	Allowed uint64 // requests admitted, those of exempt keys aside
-	Denied  uint64 // requests refused, and waits given up
-	Exempt  uint64 // requests admitted because their key is on the allowlist
+	Admitted uint64 // requests admitted, those of exempt keys aside
+	Refused  uint64 // requests refused, and waits given up
+	Exempt   uint64 // requests admitted because their key is on the allowlist
 
 	Overflow uint64 // decisions made on a shared allowance, because no room was left for the key
 	Keys     int    // keys held now
 	MaxKeys  int
-	Waiting  int // callers in Wait now
+	Queued   int // callers in Wait now
 }

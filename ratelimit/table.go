@@ -113,7 +113,7 @@ func (t *table[S]) stats() Stats {
 func (sh *shard[S]) addTo(s *Stats) {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	s.Allowed += sh.allowed
-	s.Denied += sh.denied
+	s.Admitted += sh.allowed
+	s.Refused += sh.denied
 	s.Overflow += sh.overflow
 }

@@ -21,7 +21,7 @@ func TestAlternatingTimestampsEarnNothing(t *testing.T) {
 		for i := range 1000 {
 			e.store.take("k", time.Hour-time.Duration(i%2)*time.Second, 1, true)
 		}
-		if got := e.store.stats().Allowed; got != 10 {
+		if got := e.store.stats().Admitted; got != 10 {
 			t.Errorf("%T admitted %d, want 10", a, got)
 		}
 	}

@@ -38,7 +38,7 @@ func TestWaitersPassInOrderWhateverTheirCost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLocal(t, ratelimit.Config{Algorithm: ratelimit.TokenBucket{Rate: 1, Per: time.Second, Burst: 5}})
 		passed, wg := queueUp(t.Context(), l, 5, 5, 1, 3, 1)
-		if _, err := l.Wait(t.Context(), "other", 1); err != nil || l.Stats().Waiting != 4 {
+		if _, err := l.Wait(t.Context(), "other", 1); err != nil || l.Stats().Queued != 4 {
 			t.Errorf("another key got %v, with %+v", err, l.Stats())
 		}
 		wg.Wait()
@@ -47,7 +47,7 @@ func TestWaitersPassInOrderWhateverTheirCost(t *testing.T) {
 				t.Fatalf("passed at %v", passed)
 			}
 		}
-		if s := l.Stats(); s.Allowed != 6 || s.Denied != 0 || s.Waiting != 0 {
+		if s := l.Stats(); s.Admitted != 6 || s.Refused != 0 || s.Queued != 0 {
 			t.Errorf("stats: %+v", s)
 		}
 	})
@@ -68,7 +68,7 @@ func TestWaitFailsAtOnceIfTheDeadlineCannotBeMet(t *testing.T) {
 		if time.Since(start) != 0 {
 			t.Errorf("failing took %v", time.Since(start))
 		}
-		if _, err := waitWithin(l, 4001*time.Millisecond); err != nil || l.Stats().Denied != 2 {
+		if _, err := waitWithin(l, 4001*time.Millisecond); err != nil || l.Stats().Refused != 2 {
 			t.Errorf("with just enough time: %v, %+v", err, l.Stats())
 		}
 		wg.Wait()

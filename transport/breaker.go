@@ -13,7 +13,7 @@ func (d *dependency) newBreaker() *breaker.Breaker {
 }
 
 func (d *dependency) breakerChanged(change breaker.Change) {
-	d.tripped.Store(change.To == breaker.Open && change.Cause == breaker.CauseManual)
+	d.tripped.Store(change.To == breaker.Open && change.Reason == breaker.ReasonManual)
 	switch {
 	case change.To == breaker.Open:
 		d.keepFor(change.OpenFor)

@@ -143,7 +143,7 @@ func (c *call) discard() {
 
 // endAttempt gives back what one attempt holds.
 func (c *call) endAttempt() {
-	c.turn.Cancel()
+	c.turn.Refund()
 	c.releaseLimiter()
 	c.pass.Release(c.health)
 	c.pass, c.outcome, c.health = breaker.Permit{}, adaptive.Ignored, breaker.Ignored
@@ -157,7 +157,7 @@ func (c *call) unwind() {
 	if !c.delivered {
 		defer c.finish(nil)
 		c.token.Refund()
-		c.turn.Cancel()
+		c.turn.Refund()
 		c.discard()
 	}
 }

@@ -108,7 +108,7 @@ func TestCancelledCallsTeachNothing(t *testing.T) {
 		want(t, "cancelled", s.Attempts[transport.Canceled], 20)
 		want(t, "breaker counts", s.Breaker.Counts, breaker.Counts{})
 		want(t, "drops and cuts", s.Limiter.Dropped+s.Limiter.Decreases, 0)
-		want(t, "budget use", s.Budget.Calls+s.Budget.Retries, 0)
+		want(t, "budget use", s.Retry.Calls+s.Retry.Retries, 0)
 		r.wantIdle()
 	})
 }

@@ -49,7 +49,7 @@ func (l *eventLog) breakerChanged(c breaker.Change) {
 		level, message = slog.LevelInfo, "weir: breaker closed"
 	}
 	l.write(context.Background(), &l.breaker, level, message,
-		slog.String("cause", string(c.Cause)),
+		slog.String("cause", string(c.Reason)),
 		slog.Uint64("successes", c.Counts.Successes),
 		slog.Uint64("timeouts", c.Counts.Timeouts),
 		slog.Uint64("connection_failures", c.Counts.ConnectionFailures),

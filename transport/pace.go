@@ -110,7 +110,7 @@ func (c *call) tellPacer(a *attempt) {
 		a.turn.Refused(a.hint.Wait)
 		c.notePause()
 	case a.neverSent:
-		a.turn.Cancel()
+		a.turn.Refund()
 	case a.Verdict == Success || a.Verdict == Declined:
 		if a.Response == nil {
 			return
@@ -227,7 +227,7 @@ func (c *call) patience() time.Duration {
 type PaceStats struct {
 	Rate        float64   // calls a second, over the credentials that are paced; 0 if none is
 	PausedUntil time.Time // when the last of the pauses ends; zero if there is none
-	Waiting     int       // callers in line now
+	Queued      int       // callers in line now
 	Pauses      uint64    // pauses ever begun by the server's refusals
 }
 
@@ -235,7 +235,7 @@ func (p *pacers) stats() PaceStats {
 	total := PaceStats{Pauses: p.pauses.Load()}
 	add := func(s ratelimit.PacerStats) {
 		total.Rate += s.Rate
-		total.Waiting += s.Waiting
+		total.Queued += s.Queued
 		if s.PausedUntil.After(total.PausedUntil) {
 			total.PausedUntil = s.PausedUntil
 		}

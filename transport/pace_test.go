@@ -130,7 +130,7 @@ func TestACallThatTheLimiterRefusesSpendsNoQuota(t *testing.T) {
 			want(t, "refused by the limiter", errors.Is(got.err, adaptive.ErrLimitExceeded), true)
 		}
 		_ = held.Close()
-		want(t, "retry tokens", r.stats().Budget.Available, 10)
+		want(t, "retry tokens", r.stats().Retry.Available, 10)
 		want(t, "the second of two calls", r.get(t.Context()).err, nil)
 		want(t, "the third is paced", errors.Is(r.get(t.Context()).err, ratelimit.ErrPaced), true)
 	})

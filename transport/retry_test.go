@@ -118,7 +118,7 @@ func TestARetryThatCannotGoOutLeavesTheLastOutcomeAndItsToken(t *testing.T) {
 		s := r.stats()
 		want(t, "withheld", s.Withheld[transport.ReasonRefused], 1)
 		want(t, "refused", s.Refused[transport.StageBreaker], 1)
-		want(t, "refunded", s.Budget.Refunded, 1)
+		want(t, "refunded", s.Retry.Refunded, 1)
 		r.wantIdle()
 	})
 	bubble(t, "error", func(t *testing.T) {
@@ -158,7 +158,7 @@ func TestCancellingDuringABackoffReturnsAtOnce(t *testing.T) {
 		want(t, "error", got.err, context.Canceled)
 		want(t, "time", got.took, time.Second)
 		want(t, "closes", body.closes.Load(), 1)
-		want(t, "refunded", r.stats().Budget.Refunded, 1)
+		want(t, "refunded", r.stats().Retry.Refunded, 1)
 		r.wantIdle()
 	})
 }
@@ -227,7 +227,7 @@ func TestAnSDKsRetriesDoNotMultiplyWithOurs(t *testing.T) {
 			r := newRig(t, c.cfg, c.reply)
 			got := callLikeAnSDK(r, request(t.Context(), c.method, nil))
 			want(t, "attempts", r.attempts(), c.attempts)
-			want(t, "tokens spent", r.stats().Budget.Retries, c.tokens)
+			want(t, "tokens spent", r.stats().Retry.Retries, c.tokens)
 			want(t, "reported as not sent", errors.Is(got.err, transport.ErrNotSent), false)
 		})
 	}

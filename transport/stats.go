@@ -29,7 +29,7 @@ type Stats struct {
 	Fallbacks    uint64             // calls that Config.Fallback answered
 
 	Bulkhead bulkhead.Stats
-	Budget   retrybudget.Stats
+	Retry    retrybudget.Stats
 	Breaker  breaker.Stats
 	Pace     PaceStats
 	Limiter  adaptive.Stats
@@ -75,7 +75,7 @@ func (d *dependency) stats() Stats {
 		s.Bulkhead = d.bulkheadStats()
 	}
 	if d.budget != nil {
-		s.Budget = d.budget.Stats()
+		s.Retry = d.budget.Stats()
 	}
 	if d.breaker != nil {
 		s.Breaker = d.breaker.Stats()

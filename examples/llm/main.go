@@ -81,7 +81,7 @@ func showProgress(out io.Writer, rt *transport.Transport, results <-chan error) 
 			}
 		case <-tick:
 			for _, s := range rt.Stats() {
-				fmt.Fprintf(out, row, done, s.Pace.Waiting, s.Limiter.InFlight, s.Attempts[transport.Failed])
+				fmt.Fprintf(out, row, done, s.Pace.Queued, s.Limiter.InFlight, s.Attempts[transport.Failed])
 			}
 		}
 	}

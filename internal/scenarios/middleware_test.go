@@ -36,8 +36,8 @@ func TestClientPacesItselfByTheMiddlewaresHeaders(t *testing.T) {
 			guarded := weirtest.Middleware(func(next http.Handler) http.Handler {
 				limiter = must(ratelimit.New(ratelimit.Config{Algorithm: algorithm}))
 				// Use is measured without the first burst and the last waiters, which would flatter it.
-				time.AfterFunc(length/5, func() { early.Store(limiter.Stats().Allowed) })
-				time.AfterFunc(length, func() { late.Store(limiter.Stats().Allowed) })
+				time.AfterFunc(length/5, func() { early.Store(limiter.Stats().Admitted) })
+				time.AfterFunc(length, func() { late.Store(limiter.Stats().Admitted) })
 				return must(ratelimit.NewMiddleware(ratelimit.MiddlewareConfig{Limiter: limiter})).Guard(next)
 			})
 			weirtest.Run(t, sc, func(base http.RoundTripper) http.RoundTripper {
@@ -45,7 +45,7 @@ func TestClientPacesItselfByTheMiddlewaresHeaders(t *testing.T) {
 			}, *seed)
 
 			s := limiter.Stats()
-			used, refused := 100*float64(late.Load()-early.Load())/(quota*4/5), 100*float64(s.Denied)/float64(s.Allowed+s.Denied)
+			used, refused := 100*float64(late.Load()-early.Load())/(quota*4/5), 100*float64(s.Refused)/float64(s.Admitted+s.Refused)
 			t.Logf("%.1f%% of the quota used, %.1f%% of attempts refused", used, refused)
 			if used < 95 || refused >= 1 {
 				t.Error("want at least 95% used and under 1% refused")

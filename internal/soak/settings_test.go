@@ -51,7 +51,7 @@ func (r *run) settings() transport.Config {
 		},
 		OnBreakerChange: func(_ string, c breaker.Change) {
 			if c.From == breaker.Closed {
-				r.tally.add("breaker openings", string(c.Cause))
+				r.tally.add("breaker openings", string(c.Reason))
 			}
 		},
 	}

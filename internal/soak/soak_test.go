@@ -152,7 +152,7 @@ func (r *run) held() (left []string) {
 	for _, s := range r.rt.Stats() {
 		note(s.Bulkhead.InFlight, "bulkhead permits of "+s.Dependency)
 		note(s.Limiter.InFlight, "limiter permits of "+s.Dependency)
-		note(s.Bulkhead.Queued+s.Limiter.Queued+s.Pace.Waiting, "waiters for "+s.Dependency)
+		note(s.Bulkhead.Queued+s.Limiter.Queued+s.Pace.Queued, "waiters for "+s.Dependency)
 	}
 	for p, s := range r.servers {
 		note(int(s.dialed.Load()), "client connections to "+string(p))

@@ -65,7 +65,7 @@ func TestBrokenConnectionsTakeFiveAttempts(t *testing.T) {
 			t.Errorf("got %v, want an error that is not ErrNotSent", err)
 		}
 		r.wantRequests(5)
-		equal(t, "tokens spent", r.stats().Budget.Retries, 4)
+		equal(t, "tokens spent", r.stats().Retry.Retries, 4)
 	})
 }
 

@@ -79,8 +79,8 @@ func TestFourProcessesShareOneQuota(t *testing.T) {
 	from, to := arrivals[0].Add(time.Second), arrivals[0].Add(fleetRun-time.Second/2)
 	steady := slices.DeleteFunc(slices.Clone(arrivals), func(at time.Time) bool { return at.Before(from) || at.After(to) })
 	used := float64(len(steady)) / to.Sub(from).Seconds() / fleetRate
-	t.Logf("used %.1f%% of the quota, %d calls over it; calls by offered rate: %v", 100*used, quota.Stats().Denied, sent)
-	if used < 0.95 || quota.Stats().Denied > 0 {
+	t.Logf("used %.1f%% of the quota, %d calls over it; calls by offered rate: %v", 100*used, quota.Stats().Refused, sent)
+	if used < 0.95 || quota.Stats().Refused > 0 {
 		t.Error("want at least 95% used, and no call over")
 	}
 }

@@ -129,7 +129,7 @@ func (l *Limiter) Stats() Stats {
 		Errors:    l.remote.errors.Load(),
 		Breaker:   l.remote.breaker.State(),
 	}
-	s.Allowed, s.Denied, s.Exempt, s.Waiting = l.allowed.Load(), l.denied.Load(), l.exempt.Load(), l.lines.Waiting()
+	s.Admitted, s.Refused, s.Exempt, s.Queued = l.allowed.Load(), l.denied.Load(), l.exempt.Load(), l.lines.Queued()
 	return s
 }
 

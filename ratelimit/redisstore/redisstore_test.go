@@ -91,7 +91,7 @@ func TestAnswersAreThoseOfTheLocalLimiter(t *testing.T) {
 				t.Fatalf("%+v, step %d, cost %d: %v\n got %+v\nwant %+v", a, i, s.cost, err, got, s.want)
 			}
 		}
-		if s := l.Stats(); s.Allowed < 20 || s.Denied < 20 {
+		if s := l.Stats(); s.Admitted < 20 || s.Refused < 20 {
 			t.Errorf("%+v: the schedule does not test the limit: %+v", a, s)
 		}
 	}
@@ -129,7 +129,7 @@ func TestManyGoroutinesOnOneKeyGetExactlyTheLimit(t *testing.T) {
 		}
 		wg.Wait()
 		offer(t, l, "k", 1)
-		if s := l.Stats(); s.Allowed != 1000 || s.Denied != 1 || s.Errors != 0 || s.Fallbacks != 0 {
+		if s := l.Stats(); s.Admitted != 1000 || s.Refused != 1 || s.Errors != 0 || s.Fallbacks != 0 {
 			t.Errorf("%T: %+v", a, s)
 		}
 	}
@@ -230,7 +230,7 @@ func TestWaitTakesItsTurnOrFailsEarly(t *testing.T) {
 		wg.Go(func() { _, _ = l.Wait(t.Context(), "k", 1) })
 	}
 	wg.Wait()
-	if took := time.Since(start); took < 49*time.Millisecond || l.Stats().Allowed != 11 {
+	if took := time.Since(start); took < 49*time.Millisecond || l.Stats().Admitted != 11 {
 		t.Errorf("11 at 200 a second took %v: %+v", took, l.Stats())
 	}
 

@@ -27,9 +27,9 @@ type Config struct {
 	// Retention is how long the id of a handled event is kept, to recognise a redelivery.
 	// Default: 7 days, about twice the longest retry schedule of the known senders.
 	Retention time.Duration
-	// MaxKeys is how many ids of handled events are kept; beyond it the oldest are forgotten early.
+	// MaxIDs is how many ids of handled events are kept; beyond it the oldest are forgotten early.
 	// Default: 10,000,000.
-	MaxKeys int
+	MaxIDs int
 
 	// MaxAttempts is how often an event is handed over before it is set aside. Default: 20, which
 	// the default backoff spreads over about 100 minutes.
@@ -46,15 +46,15 @@ type Config struct {
 
 func (c Config) withDefaults() (Config, error) {
 	c.Retention = cmp.Or(c.Retention, 7*24*time.Hour)
-	c.MaxKeys = cmp.Or(c.MaxKeys, 10_000_000)
+	c.MaxIDs = cmp.Or(c.MaxIDs, 10_000_000)
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, 20)
 	c.Backoff = cmp.Or(c.Backoff, time.Second)
 	c.MaxBackoff = cmp.Or(c.MaxBackoff, 10*time.Minute)
 	switch {
 	case c.Retention < 0:
 		return c, fmt.Errorf("boltstore: Config.Retention is %v, must not be negative", c.Retention)
-	case c.MaxKeys < 0:
-		return c, fmt.Errorf("boltstore: Config.MaxKeys is %d, must not be negative", c.MaxKeys)
+	case c.MaxIDs < 0:
+		return c, fmt.Errorf("boltstore: Config.MaxIDs is %d, must not be negative", c.MaxIDs)
 	case c.MaxAttempts < 0:
 		return c, fmt.Errorf("boltstore: Config.MaxAttempts is %d, must not be negative", c.MaxAttempts)
 	case c.Backoff < 0:

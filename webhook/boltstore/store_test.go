@@ -100,7 +100,7 @@ func TestIDsOfAnyLengthAreComparedWithinTheirSource(t *testing.T) {
 }
 
 func TestOnlyIDsOfHandledEventsAreForgotten(t *testing.T) {
-	for name, cfg := range map[string]Config{"by age": {Retention: time.Minute}, "by count": {MaxKeys: 1}} {
+	for name, cfg := range map[string]Config{"by age": {Retention: time.Minute}, "by count": {MaxIDs: 1}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				cfg.MaxAttempts = 1
@@ -121,7 +121,7 @@ func TestOnlyIDsOfHandledEventsAreForgotten(t *testing.T) {
 
 func TestFileStopsGrowingUnderSteadyTraffic(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := open(t, tempPath(t), Config{MaxKeys: 20})
+		s := open(t, tempPath(t), Config{MaxIDs: 20})
 		var sizes []int64
 		for round := range 4 {
 			for i := range 100 {
@@ -153,7 +153,7 @@ func TestFailedCommitIsAnErrorAndRemembersNoID(t *testing.T) {
 
 func TestBadConfigNamesItsField(t *testing.T) {
 	for field, cfg := range map[string]Config{
-		"Retention": {Retention: -1}, "MaxKeys": {MaxKeys: -1}, "MaxAttempts": {MaxAttempts: -1},
+		"Retention": {Retention: -1}, "MaxIDs": {MaxIDs: -1}, "MaxAttempts": {MaxAttempts: -1},
 		"Backoff": {Backoff: -1}, "MaxBackoff": {Backoff: time.Hour},
 	} {
 		if _, err := Open(tempPath(t), cfg); err == nil || !strings.Contains(err.Error(), "Config."+field+" is") {

@@ -187,7 +187,7 @@ func (s *Store) retire(t tables, e entry) error {
 			return errDamaged
 		}
 		kept := newest - binary.BigEndian.Uint64(key) + 1
-		if kept == 1 || (kept <= uint64(s.cfg.MaxKeys) && now.Sub(decodeTime(value)) < s.cfg.Retention) {
+		if kept == 1 || (kept <= uint64(s.cfg.MaxIDs) && now.Sub(decodeTime(value)) < s.cfg.Retention) {
 			break
 		}
 		if err := errors.Join(t.ids.Delete(value[8:]), t.handled.Delete(key)); err != nil {

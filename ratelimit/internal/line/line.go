@@ -49,8 +49,8 @@ type waiter struct {
 	call  chan struct{}
 }
 
-// Waiting returns the number of callers in line.
-func (ls *Lines) Waiting() int { return int(ls.waiting.Load()) }
+// Queued returns the number of callers in line.
+func (ls *Lines) Queued() int { return int(ls.waiting.Load()) }
 
 // Wait calls ask, in the caller's turn, until it allows or fails. With ErrTooLate comes the least
 // time that the caller would have had to wait.

@@ -36,8 +36,8 @@ func TestAPanicDoesNotBlockTheLine(t *testing.T) {
 		var ls Lines
 		asked := 0
 		defer func() {
-			if recover() == nil || ls.Waiting() != 0 || len(ls.lines) != 0 {
-				t.Errorf("no panic, or %d still waiting", ls.Waiting())
+			if recover() == nil || ls.Queued() != 0 || len(ls.lines) != 0 {
+				t.Errorf("no panic, or %d still waiting", ls.Queued())
 			}
 		}()
 		_, _ = ls.Wait(t.Context(), "k", 1, func() (Answer, error) {
