@@ -2,7 +2,6 @@ package compare
 
 import (
 	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -62,7 +61,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	_, _ = io.WriteString(w, "x") // it fails only if the caller has left
 }
 
-// listen serves h over TLS on loopback until the test ends, in HTTP/1.1 or HTTP/2.
+// listen serves h on loopback until the test ends, in HTTP/1.1 or HTTP/2. It uses no TLS: on a small
+// machine a burst of handshakes delays the calls, which then dial again, until nothing gets through.
 func listen(t *testing.T, h http.Handler, major int) (url string, base http.RoundTripper) {
 	s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if req.ProtoMajor != major {
@@ -70,11 +70,13 @@ func listen(t *testing.T, h http.Handler, major int) (url string, base http.Roun
 		}
 		h.ServeHTTP(w, req)
 	}))
-	s.EnableHTTP2 = major == 2
-	s.Config.ErrorLog = log.New(io.Discard, "", 0) // callers leave during handshakes
-	s.StartTLS()
+	var protocols http.Protocols
+	protocols.SetHTTP1(major == 1)
+	protocols.SetUnencryptedHTTP2(major == 2)
+	s.Config.Protocols = &protocols
+	s.Start()
 	t.Cleanup(s.Close)
-	tr := s.Client().Transport.(*http.Transport)
-	tr.MaxIdleConnsPerHost = 1000 // the default of 2 would spend the processor on handshakes
+	tr := &http.Transport{Protocols: &protocols, MaxIdleConnsPerHost: 1000}
+	t.Cleanup(tr.CloseIdleConnections)
 	return s.URL, tr
 }

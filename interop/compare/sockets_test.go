@@ -54,8 +54,11 @@ func writeSockets(t *testing.T, w io.Writer, o options) {
 			results := overSockets(t, record(t, sc, o.seed), cs)
 			for i, who := range cs {
 				model, h1, h2 := weirtest.Run(t, sc, who.client, o.seed), results[i][0], results[i][1]
-				tb.add(c.Name+", "+who.name, cell(model.Score, model.Waste), cell(h1.score, h1.waste), cell(h2.score, h2.waste),
-					max(h1.lag, h2.lag).Milliseconds())
+				lag := max(h1.lag, h2.lag)
+				tb.add(c.Name+", "+who.name, cell(model.Score, model.Waste), cell(h1.score, h1.waste), cell(h2.score, h2.waste), lag.Milliseconds())
+				if lag > sc.Work.Median/4 {
+					t.Errorf("%s: calls started up to %v late; the machine is too busy for this row to count", who.name, lag)
+				}
 			}
 		})
 	}
