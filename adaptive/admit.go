@@ -119,7 +119,7 @@ func (l *Limiter) serve(now time.Time) {
 	for l.queue.len > 0 && !l.full() {
 		w := l.queue.next(l.shedder.overloaded())
 		l.queue.remove(w)
-		l.admit(now, w.permit, now.Sub(w.since))
+		l.admit(now, w.permit, max(0, now.Sub(w.since))) // now may predate the lock, and so the waiter
 		close(w.done)
 	}
 }

@@ -51,7 +51,7 @@ func (c *aimd) Observe(_ time.Time, e Event) Decision {
 	if e.Kind == Finished && e.Outcome == Answered {
 		c.view.Latency = e.Latency
 	}
-	c.view.Limit = int(c.limit)
+	c.view.Limit = whole(c.limit)
 	return c.view
 }
 

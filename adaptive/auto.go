@@ -48,7 +48,7 @@ func (c *auto) Observe(now time.Time, e Event) Decision {
 		patience = c.follow(now, &e)
 	}
 	d := c.view
-	d.Limit, d.Reason, d.Patience = int(c.model.limit), c.model.reason, max(d.Patience, patience)
+	d.Limit, d.Reason, d.Patience = whole(c.model.limit), c.model.reason, max(d.Patience, patience)
 	return d
 }
 

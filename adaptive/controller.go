@@ -38,6 +38,9 @@ func (l Limits) clamp(limit float64) float64 {
 	return min(max(limit, float64(l.Min)), float64(l.Max))
 }
 
+// whole rounds limit down. The largest ints round up as floats, and would overflow on the way back.
+func whole(limit float64) int { return int(min(limit, 1<<62)) }
+
 // Outcome is what a call says about its dependency.
 type Outcome uint8
 
@@ -61,7 +64,7 @@ const (
 	// Aged is a call that has passed [Decision.AgeAfter] with no outcome. It comes once for a call.
 	Aged
 	// Finished is a call's outcome. An answered call whose stream then fails finishes a second
-	// time, as Overloaded.
+	// time, as Overloaded and with no Latency.
 	Finished
 	// Reset says that the dependency is back from an outage. Calls from before it send no more events.
 	Reset

@@ -39,7 +39,7 @@ func (c *gradient2) Observe(_ time.Time, e Event) Decision {
 	} else if b, ok := c.batch.add(e); ok {
 		c.decide(b)
 	}
-	c.view.Limit = int(c.limit)
+	c.view.Limit = whole(c.limit)
 	return c.view
 }
 

@@ -14,16 +14,25 @@ type Permit struct {
 	start   time.Time
 
 	// Guarded by the limiter's lock.
-	node     node[Permit]
-	call     uint64
-	offset   time.Duration // the time spent paused; while paused, the latency so far
-	outcome  Outcome
-	reported bool
-	paused   bool
-	out      bool
+	node    node[Permit]
+	call    uint64
+	offset  time.Duration // the time spent paused; while paused, the latency so far
+	outcome Outcome
+	stage   stage
+	paused  bool
+	out     bool
 
 	untimed atomic.Bool // it has been reported, and how long it is held is of no interest
 }
+
+// A stage is how much the controller has heard of a call.
+type stage uint8
+
+const (
+	started stage = iota
+	aged
+	reported
+)
 
 // Report gives the call's outcome while the permit is still in use, as when a response's headers
 // have come and its body is still streaming. The latency is the time until now. Only the first
@@ -31,7 +40,7 @@ type Permit struct {
 func (p *Permit) Report(o Outcome) {
 	l := p.limiter
 	now := l.lock()
-	if p.out && !p.reported {
+	if p.out && p.stage != reported {
 		l.report(now, p, o)
 		p.untimed.Store(o != Overloaded && !l.permits.samplesHold(p))
 	}
@@ -93,8 +102,14 @@ func (p *Permit) run(ctx context.Context, fn func(context.Context) error) error 
 }
 
 func (l *Limiter) report(now time.Time, p *Permit, o Outcome) {
-	p.reported, p.outcome = true, o
 	latency := p.latency(now)
+	if after := l.decision.AgeAfter; p.stage == reported {
+		latency = 0 // a stream's length is not latency
+	} else if latency > after && after > 0 && p.stage != aged && l.permits.known(p) {
+		// A pause made it look young when its turn came to age.
+		l.observe(now, Event{Kind: Aged, Call: p.call, Latency: latency})
+	}
+	p.stage, p.outcome = reported, o
 	switch o {
 	case Answered:
 		l.counts.latency.add(latency)
@@ -120,7 +135,7 @@ func (l *Limiter) release(now time.Time, p *Permit, o Outcome) {
 	if !p.out {
 		return
 	}
-	if !p.reported || o == Overloaded && p.outcome != Overloaded {
+	if p.stage != reported || o == Overloaded && p.outcome != Overloaded {
 		l.report(now, p, o)
 	}
 	l.permits.retire(now, p)

@@ -76,7 +76,8 @@ func (s *permits) age(now time.Time, after time.Duration) *Permit {
 	for s.young != nil && now.Sub(s.young.value.start) > after {
 		p := s.young.value
 		s.young = s.young.newer
-		if !p.reported && p.latency(now) > after {
+		if p.stage == started && p.latency(now) > after {
+			p.stage = aged
 			return p
 		}
 	}

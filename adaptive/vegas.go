@@ -57,6 +57,6 @@ func (c *vegas) decide(d Decision, b batch) Decision {
 	case queue < vegasAlpha && !underused(b.peak, limit):
 		limit, d.Reason, d.Patience = limit+1, ReasonHeadroom, 0
 	}
-	d.Limit = int(c.limits.clamp(math.Floor(limit + 1e-9))) // 90 × 0.7 is 63, not 62.99…
+	d.Limit = whole(c.limits.clamp(math.Floor(limit + 1e-9))) // 90 × 0.7 is 63, not 62.99…
 	return d
 }

@@ -110,7 +110,9 @@ func (w *window) finish(now time.Time, e *Event) {
 	i := e.Call - w.first
 	if i >= uint64(len(w.calls)) {
 		if e.Outcome == Answered {
-			w.later++
+			if w.later++; w.over() {
+				w.due = w.opened.Add(minWindow)
+			}
 		}
 		return
 	}
