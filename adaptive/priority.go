@@ -1,9 +1,13 @@
 package adaptive
 
-import "context"
+import (
+	"context"
 
-// Priority orders the callers that wait for one limiter: the higher are served first and the
-// lower are refused first.
+	"github.com/weir/weir/internal/priority"
+)
+
+// Priority orders the callers that wait: the higher are served first and the lower are refused
+// first. Set it with [WithPriority].
 type Priority int8
 
 // The priorities. The zero value is Default.
@@ -24,15 +28,13 @@ func (p Priority) String() string {
 	return "default"
 }
 
-type priorityKey struct{}
-
-// WithPriority returns a context whose calls have priority p.
+// WithPriority returns a context whose calls have priority p. Everything in weir that serves by
+// priority reads it: a [Limiter], a transport, an ingress limiter and a ratelimit.Pacer.
 func WithPriority(ctx context.Context, p Priority) context.Context {
-	return context.WithValue(ctx, priorityKey{}, min(max(p, Low), High))
+	return priority.With(ctx, int8(p))
 }
 
 // PriorityFrom returns the priority set by [WithPriority], or Default.
 func PriorityFrom(ctx context.Context) Priority {
-	p, _ := ctx.Value(priorityKey{}).(Priority)
-	return p
+	return Priority(priority.From(ctx))
 }

@@ -17,7 +17,7 @@ import (
 // PacerConfig configures a [Pacer]. The zero value paces only by what the server says.
 type PacerConfig struct {
 	// RequestsPerMinute and TokensPerMinute are quotas known in advance. A call spends one request
-	// and [Call.Cost] tokens. The default, 0, is no quota.
+	// and its cost in tokens. The default, 0, is no quota.
 	RequestsPerMinute, TokensPerMinute int
 
 	// Burst is how much of a known quota may be spent at once, as the time it takes to earn. A
@@ -34,23 +34,6 @@ type PacerConfig struct {
 	// MaxPause is the longest that one answer from the server holds up other calls, so that a wild
 	// header cannot silence a dependency for a day. The default is 60 s.
 	MaxPause time.Duration
-}
-
-// Priority orders the callers who wait for a [Pacer]. Higher ones are served first, so lower ones
-// are refused first.
-type Priority int8
-
-// The priorities. Values beyond them count as the nearest.
-const (
-	Low Priority = iota - 1
-	Default
-	High
-)
-
-// Call describes a call that asks for a turn. The zero value is an ordinary call.
-type Call struct {
-	Cost     int // tokens, counted against PacerConfig.TokensPerMinute
-	Priority Priority
 }
 
 // ErrPaced matches every [PacedError].
@@ -85,6 +68,9 @@ type PacerStats struct {
 // Take a [Turn] before each call, most often with Acquire, and tell it what the server said. A
 // Pacer with no known quota holds nobody up until the server mentions one, and lets go again once
 // that has stopped mattering. Its methods are safe for concurrent use.
+//
+// A call's cost is its tokens, which count against TokensPerMinute; pass 0 if there is no such
+// quota. Its priority is the one that adaptive.WithPriority put in its context.
 type Pacer struct {
 	maxWait, maxPause time.Duration
 	maxQueue          int
@@ -142,39 +128,42 @@ func checkPacerField[T ~int64](name string, value, most T) error {
 }
 
 // TryAcquire returns a turn if one is free now, and a [*PacedError] if not. Like Acquire and Wait,
-// it returns [ErrCost] for a negative cost or one above TokensPerMinute.
-func (p *Pacer) TryAcquire(c Call) (Turn, error) {
-	return p.acquire(context.Background(), c, 0)
+// it returns [ErrCost] for a negative cost or one above TokensPerMinute. It takes only the
+// priority from ctx.
+func (p *Pacer) TryAcquire(ctx context.Context, cost int) (Turn, error) {
+	return p.acquire(ctx, cost, 0)
 }
 
 // Acquire waits for a turn for at most MaxWait, and at most half of the time to the context's
 // deadline, which leaves the other half for the call. It returns a [*PacedError] as soon as it is
 // clear that this is not enough, and the context's error if that ends first. While callers are
 // being refused, the line is kept about 2 s long and the newest are served first.
-func (p *Pacer) Acquire(ctx context.Context, c Call) (Turn, error) {
-	return p.acquire(ctx, c, p.maxWait)
+func (p *Pacer) Acquire(ctx context.Context, cost int) (Turn, error) {
+	return p.acquire(ctx, cost, p.maxWait)
 }
 
 // Wait waits for a turn until the context ends. It never refuses.
-func (p *Pacer) Wait(ctx context.Context, c Call) (Turn, error) {
-	return p.acquire(ctx, c, endlessPatience)
+func (p *Pacer) Wait(ctx context.Context, cost int) (Turn, error) {
+	return p.acquire(ctx, cost, endlessPatience)
 }
 
-func (p *Pacer) acquire(ctx context.Context, c Call, patience time.Duration) (Turn, error) {
-	if c.Cost < 0 {
-		return Turn{}, fmt.Errorf("%w: %d is negative", ErrCost, c.Cost)
+func (p *Pacer) acquire(ctx context.Context, cost int, patience time.Duration) (Turn, error) {
+	if cost < 0 {
+		return Turn{}, fmt.Errorf("%w: %d is negative", ErrCost, cost)
 	}
 	// The epoch is read first: if the Pacer wakes in between, the turn is stale, as it should be.
 	if epoch := p.epoch.Load(); !p.active.Load() {
 		return Turn{pacer: p, number: p.turns.Add(1), epoch: epoch}, nil
 	}
-	if err := ctx.Err(); err != nil {
-		return Turn{}, err
+	if patience > 0 {
+		if err := ctx.Err(); err != nil {
+			return Turn{}, err
+		}
+		if deadline, ok := ctx.Deadline(); ok && patience != endlessPatience {
+			patience = min(patience, time.Until(deadline)/2)
+		}
 	}
-	if deadline, ok := ctx.Deadline(); ok && patience != endlessPatience {
-		patience = min(patience, time.Until(deadline)/2)
-	}
-	turn, w, err := p.enter(c, patience)
+	turn, w, err := p.enter(ctx, cost, patience)
 	if w == nil {
 		return turn, err
 	}
@@ -203,7 +192,7 @@ func (p *Pacer) Stats() PacerStats {
 }
 
 // Idle reports whether the Pacer has no waiters and knows nothing that a new one would not, so
-// that it can be thrown away without loss.
+// that a program with one for each credential can drop it without loss.
 func (p *Pacer) Idle() bool {
 	if !p.active.Load() {
 		return true

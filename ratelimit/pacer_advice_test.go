@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"context"
 	"math"
 	"testing"
 	"time"
@@ -8,7 +9,7 @@ import (
 
 func freeTurns(p *Pacer, most int) (turns []Turn) {
 	for range most {
-		turn, err := p.TryAcquire(Call{})
+		turn, err := p.TryAcquire(context.Background(), 0)
 		if err != nil {
 			break
 		}
@@ -19,12 +20,12 @@ func freeTurns(p *Pacer, most int) (turns []Turn) {
 
 func TestWhatRemainsIsSpentFreelyAndThenCallsWaitForTheReset(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Remaining(5, 30*time.Second, Policy{})
-		nextTurn(t, p, Call{}, 0).Refund()
+		nextTurn(t, p, 0, 0).Remaining(5, 30*time.Second, Policy{})
+		nextTurn(t, p, 0, 0).Refund()
 		if n := len(freeTurns(p, 100)); n != 5 || time.Until(p.Stats().PausedUntil) != 30*time.Second {
 			t.Errorf("%d turns, want 5; %+v", n, p.Stats())
 		}
-		nextTurn(t, p, Call{}, 30*time.Second).Remaining(9, time.Minute, Policy{})
+		nextTurn(t, p, 0, 30*time.Second).Remaining(9, time.Minute, Policy{})
 		if n := len(freeTurns(p, 100)); n != 9 {
 			t.Errorf("%d turns after the reset, want 9", n)
 		}
@@ -33,7 +34,7 @@ func TestWhatRemainsIsSpentFreelyAndThenCallsWaitForTheReset(t *testing.T) {
 
 func TestAnswersOutOfOrderDoNotInflateWhatRemains(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Remaining(10, time.Minute, Policy{})
+		nextTurn(t, p, 0, 0).Remaining(10, time.Minute, Policy{})
 		turns := freeTurns(p, 4)
 		for i := range turns {
 			turns[i].Remaining(6+i, time.Minute, Policy{}) // the server saw the last one first
@@ -46,8 +47,8 @@ func TestAnswersOutOfOrderDoNotInflateWhatRemains(t *testing.T) {
 
 func TestQuotaSpentByOthersLowersWhatRemains(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Remaining(50, time.Minute, Policy{})
-		nextTurn(t, p, Call{}, 0).Remaining(2, time.Minute, Policy{})
+		nextTurn(t, p, 0, 0).Remaining(50, time.Minute, Policy{})
+		nextTurn(t, p, 0, 0).Remaining(2, time.Minute, Policy{})
 		if n := len(freeTurns(p, 100)); n != 2 {
 			t.Errorf("%d turns, want 2", n)
 		}
@@ -56,11 +57,11 @@ func TestQuotaSpentByOthersLowersWhatRemains(t *testing.T) {
 
 func TestWildAdviceDoesNoLastingHarm(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		if nextTurn(t, p, Call{}, 0).Remaining(-1, 0, Policy{}); !p.Idle() {
+		if nextTurn(t, p, 0, 0).Remaining(-1, 0, Policy{}); !p.Idle() {
 			t.Error("a placeholder woke the Pacer")
 		}
-		nextTurn(t, p, Call{}, 0).Remaining(0, math.MaxInt64, Policy{})
-		nextTurn(t, p, Call{}, time.Minute).Remaining(math.MaxInt, 0, Policy{})
+		nextTurn(t, p, 0, 0).Remaining(0, math.MaxInt64, Policy{})
+		nextTurn(t, p, 0, time.Minute).Remaining(math.MaxInt, 0, Policy{})
 		if n := len(freeTurns(p, 100)); n != 100 {
 			t.Errorf("%d turns, want 100", n)
 		}
@@ -69,10 +70,10 @@ func TestWildAdviceDoesNoLastingHarm(t *testing.T) {
 
 func TestPacerLetsGoWhenTheServerStopsAdvising(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Remaining(0, time.Second, Policy{})
+		nextTurn(t, p, 0, 0).Remaining(0, time.Second, Policy{})
 		start := time.Now()
 		for range 1000 {
-			if _, err := p.Wait(t.Context(), Call{}); err != nil {
+			if _, err := p.Wait(t.Context(), 0); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -86,12 +87,12 @@ func TestPacerLetsGoWhenTheServerStopsAdvising(t *testing.T) {
 func TestAStatedRateOutranksOnlyAResetThatMayBeRounding(t *testing.T) {
 	policy := Policy{Quota: 10, Window: time.Second}
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Remaining(0, time.Second, policy)
-		nextTurn(t, p, Call{}, 100*time.Millisecond).Remaining(0, time.Second, policy)
-		nextTurn(t, p, Call{}, 100*time.Millisecond)
+		nextTurn(t, p, 0, 0).Remaining(0, time.Second, policy)
+		nextTurn(t, p, 0, 100*time.Millisecond).Remaining(0, time.Second, policy)
+		nextTurn(t, p, 0, 100*time.Millisecond)
 	})
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Remaining(0, 2*time.Second, policy)
-		nextTurn(t, p, Call{}, 2*time.Second)
+		nextTurn(t, p, 0, 0).Remaining(0, 2*time.Second, policy)
+		nextTurn(t, p, 0, 2*time.Second)
 	})
 }

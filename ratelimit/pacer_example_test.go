@@ -20,7 +20,7 @@ func ExamplePacer() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	turn, err := pacer.Acquire(ctx, ratelimit.Call{Cost: 1500})
+	turn, err := pacer.Acquire(ctx, 1500)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -28,7 +28,7 @@ func ExamplePacer() {
 		turn.Refused(retryAfter) // pauses the other callers too
 	}
 
-	_, err = pacer.TryAcquire(ratelimit.Call{})
+	_, err = pacer.TryAcquire(ctx, 0)
 	fmt.Println(errors.Is(err, ratelimit.ErrPaced))
 	// Output: true
 }

@@ -15,7 +15,7 @@ type secretQuota struct {
 // saturate calls as fast as p allows for a time, and counts the outcomes.
 func (q *secretQuota) saturate(t *testing.T, p *Pacer, length time.Duration) (accepted, refused float64) {
 	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(10 * time.Microsecond) {
-		turn, err := p.Wait(t.Context(), Call{})
+		turn, err := p.Wait(t.Context(), 0)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -44,9 +44,9 @@ func TestPacerLearnsAQuotaFromRefusals(t *testing.T) {
 
 func TestPacerRecoversFromABadFirstEstimate(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Refused(time.Second)
-		nextTurn(t, p, Call{}, time.Second)
-		nextTurn(t, p, Call{}, 69*time.Millisecond).Refused(time.Second)
+		nextTurn(t, p, 0, 0).Refused(time.Second)
+		nextTurn(t, p, 0, time.Second)
+		nextTurn(t, p, 0, 69*time.Millisecond).Refused(time.Second)
 		if got := p.Stats().Rate; got > 1 {
 			t.Fatalf("the first estimate is %v, and should be a bad one", got)
 		}
@@ -63,7 +63,7 @@ func TestIdleTimeDoesNotLowerThePace(t *testing.T) {
 		q := &secretQuota{rate: 50}
 		q.saturate(t, p, 10*time.Second)
 		time.Sleep(50 * time.Second)
-		nextTurn(t, p, Call{}, 0).Refused(time.Second)
+		nextTurn(t, p, 0, 0).Refused(time.Second)
 		if got := p.Stats().Rate; got < q.rate/2 {
 			t.Errorf("the pace is %v, for a quota of %v", got, q.rate)
 		}
@@ -75,7 +75,7 @@ func TestPaceIsDroppedOnceItStopsMattering(t *testing.T) {
 		(&secretQuota{rate: 50}).saturate(t, p, 10*time.Second)
 		for range 62 {
 			time.Sleep(time.Second)
-			nextTurn(t, p, Call{}, 0)
+			nextTurn(t, p, 0, 0)
 		}
 		if s := p.Stats(); s.Rate != 0 || p.active.Load() {
 			t.Errorf("still active: %+v", s)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/weir/weir/internal/priority"
 )
 
 // endlessPatience is that of a caller who waits until its context ends.
@@ -94,8 +96,8 @@ func (l *paceLine) first() *paceWaiter {
 }
 
 // ahead returns the lane of a priority, and the number and cost of the waiters in it and above it.
-func (l *paceLine) ahead(priority Priority) (lane *paceLane, calls, cost int) {
-	for i := range High - min(max(priority, Low), High) + 1 {
+func (l *paceLine) ahead(level int8) (lane *paceLane, calls, cost int) {
+	for i := range priority.High - level + 1 {
 		lane = &l.lanes[i]
 		calls, cost = calls+lane.waiters.Len(), cost+lane.cost
 	}
@@ -103,7 +105,7 @@ func (l *paceLine) ahead(priority Priority) (lane *paceLane, calls, cost int) {
 }
 
 // enter gives the caller a turn, a place in line, or a refusal.
-func (p *Pacer) enter(c Call, patience time.Duration) (Turn, *paceWaiter, error) {
+func (p *Pacer) enter(ctx context.Context, cost int, patience time.Duration) (Turn, *paceWaiter, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.now()
@@ -111,24 +113,28 @@ func (p *Pacer) enter(c Call, patience time.Duration) (Turn, *paceWaiter, error)
 		return Turn{pacer: p, number: p.turns.Add(1), epoch: p.epoch.Load()}, nil, nil
 	}
 	r := p.rules
-	if r.tokens != nil && c.Cost > r.tokens.perMinute {
-		return Turn{}, nil, fmt.Errorf("%w: %d is above TokensPerMinute, %d", ErrCost, c.Cost, r.tokens.perMinute)
+	if r.tokens != nil && cost > r.tokens.perMinute {
+		return Turn{}, nil, fmt.Errorf("%w: %d is above TokensPerMinute, %d", ErrCost, cost, r.tokens.perMinute)
 	}
-	lane, calls, cost := r.line.ahead(c.Priority)
-	wait := r.due(p.turns.Load(), calls, cost, c.Cost, now) - now
+	// The usual call neither waits nor passes anyone, and is spared the search of its context.
+	if r.line.len() == 0 && r.due(p.turns.Load(), 0, 0, cost, now) <= now {
+		return p.give(now, cost), nil, nil
+	}
+	lane, calls, costAhead := r.line.ahead(priority.From(ctx))
+	wait := r.due(p.turns.Load(), calls, costAhead, cost, now) - now
 	if wait <= 0 && calls == 0 {
-		return p.give(now, c.Cost), nil, nil
+		return p.give(now, cost), nil, nil
 	}
 	r.learned.mattered = now
 	full := patience != endlessPatience && calls >= p.maxQueue
 	if lane.overfull(patience) {
-		full = full || now+wait > max(now, r.due(p.turns.Load(), 0, 0, c.Cost, now))+shortLine
+		full = full || now+wait > max(now, r.due(p.turns.Load(), 0, 0, cost, now))+shortLine
 	}
 	if full || wait > patience || patience <= 0 {
 		lane.noteRefusal(patience)
 		return Turn{}, nil, p.refuse(wait)
 	}
-	w := &paceWaiter{cost: c.Cost, arrived: now, patience: patience, done: make(chan struct{})}
+	w := &paceWaiter{cost: cost, arrived: now, patience: patience, done: make(chan struct{})}
 	lane.add(w)
 	p.delayed++
 	if r.line.first() == w {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/weir/weir/adaptive"
 )
 
 func mustPacer(tb testing.TB, cfg PacerConfig) *Pacer {
@@ -28,10 +30,10 @@ func withPacer(t *testing.T, cfg PacerConfig, f func(*testing.T, *Pacer)) {
 }
 
 // nextTurn waits for a turn, and fails unless that takes the given time.
-func nextTurn(t *testing.T, p *Pacer, c Call, want time.Duration) *Turn {
+func nextTurn(t *testing.T, p *Pacer, cost int, want time.Duration) *Turn {
 	t.Helper()
 	start := time.Now()
-	turn, err := p.Wait(t.Context(), c)
+	turn, err := p.Wait(t.Context(), cost)
 	if got := time.Since(start).Round(time.Millisecond); err != nil || got != want {
 		t.Fatalf("Wait took %v and returned %v, want a turn after %v", got, err, want)
 	}
@@ -60,7 +62,7 @@ func TestPacerConfigErrorsNameTheField(t *testing.T) {
 func TestInactivePacerAllocatesNothing(t *testing.T) {
 	p := mustPacer(t, PacerConfig{})
 	if n := testing.AllocsPerRun(100, func() {
-		turn, _ := p.Acquire(context.Background(), Call{})
+		turn, _ := p.Acquire(context.Background(), 0)
 		turn.Refund()
 	}); n != 0 || !p.Idle() {
 		t.Errorf("%v allocations, Idle %v", n, p.Idle())
@@ -69,15 +71,15 @@ func TestInactivePacerAllocatesNothing(t *testing.T) {
 
 func TestPacerKeepsToBothKnownQuotas(t *testing.T) {
 	withPacer(t, PacerConfig{RequestsPerMinute: 120, TokensPerMinute: 6000}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0)
-		nextTurn(t, p, Call{}, 0)
-		nextTurn(t, p, Call{Cost: 1000}, 500*time.Millisecond) // dearer than the burst, so it leaves a debt
-		nextTurn(t, p, Call{Cost: 50}, 9500*time.Millisecond)
+		nextTurn(t, p, 0, 0)
+		nextTurn(t, p, 0, 0)
+		nextTurn(t, p, 1000, 500*time.Millisecond) // dearer than the burst, so it leaves a debt
+		nextTurn(t, p, 50, 9500*time.Millisecond)
 		if s := p.Stats(); s.Rate != 2 || s.Delayed != 2 || p.Idle() {
 			t.Errorf("got %+v, Idle %v", s, p.Idle())
 		}
 		for _, cost := range []int{-1, 6001} {
-			if _, err := p.Wait(t.Context(), Call{Cost: cost}); !errors.Is(err, ErrCost) {
+			if _, err := p.Wait(t.Context(), cost); !errors.Is(err, ErrCost) {
 				t.Errorf("cost %d: got %v", cost, err)
 			}
 		}
@@ -89,28 +91,28 @@ func TestPacerKeepsToBothKnownQuotas(t *testing.T) {
 
 func TestCancelledTurnIsRefundedOnce(t *testing.T) {
 	withPacer(t, PacerConfig{RequestsPerMinute: 1, TokensPerMinute: 100}, func(t *testing.T, p *Pacer) {
-		turn := nextTurn(t, p, Call{Cost: 100}, 0)
+		turn := nextTurn(t, p, 100, 0)
 		turn.Refund()
-		nextTurn(t, p, Call{Cost: 100}, 0)
+		nextTurn(t, p, 100, 0)
 		turn.Refund()
 		new(Turn).Refund()
-		_, err := p.TryAcquire(Call{})
+		_, err := p.TryAcquire(t.Context(), 0)
 		wantPaced(t, err, time.Minute)
 	})
 }
 
 func TestAcquireRefusesAtOnceWhatCannotBeMet(t *testing.T) {
 	withPacer(t, PacerConfig{MaxWait: 20 * time.Second}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0).Refused(30 * time.Second)
-		_, err := p.Acquire(t.Context(), Call{})
+		nextTurn(t, p, 0, 0).Refused(30 * time.Second)
+		_, err := p.Acquire(t.Context(), 0)
 		wantPaced(t, err, 30*time.Second)
 
 		time.Sleep(20 * time.Second)
 		ctx, cancel := context.WithTimeout(t.Context(), 19*time.Second)
 		defer cancel()
-		_, err = p.Acquire(ctx, Call{})
+		_, err = p.Acquire(ctx, 0)
 		wantPaced(t, err, 10*time.Second)
-		if _, err = p.Acquire(t.Context(), Call{}); err != nil || p.Stats().Refused != 2 {
+		if _, err = p.Acquire(t.Context(), 0); err != nil || p.Stats().Refused != 2 {
 			t.Errorf("got %v and %+v", err, p.Stats())
 		}
 	})
@@ -118,9 +120,9 @@ func TestAcquireRefusesAtOnceWhatCannotBeMet(t *testing.T) {
 
 func TestPauseDismissesWaitersWhoCannotOutlastIt(t *testing.T) {
 	withPacer(t, PacerConfig{RequestsPerMinute: 60, MaxWait: 5 * time.Second}, func(t *testing.T, p *Pacer) {
-		turn := nextTurn(t, p, Call{}, 0)
+		turn := nextTurn(t, p, 0, 0)
 		go func() {
-			_, err := p.Acquire(t.Context(), Call{})
+			_, err := p.Acquire(t.Context(), 0)
 			wantPaced(t, err, 30*time.Second)
 		}()
 		synctest.Wait()
@@ -133,26 +135,26 @@ func TestPauseDismissesWaitersWhoCannotOutlastIt(t *testing.T) {
 
 func TestWaiterWhoLeavesSpendsNothing(t *testing.T) {
 	withPacer(t, PacerConfig{RequestsPerMinute: 1}, func(t *testing.T, p *Pacer) {
-		nextTurn(t, p, Call{}, 0)
+		nextTurn(t, p, 0, 0)
 		for _, stay := range []time.Duration{10 * time.Second, 50 * time.Second} { // the second leaves as its turn comes
 			ctx, cancel := context.WithTimeout(t.Context(), stay)
-			turn, err := p.Wait(ctx, Call{})
+			turn, err := p.Wait(ctx, 0)
 			if turn.Refund(); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 				t.Errorf("got %v", err)
 			}
 			cancel()
 		}
-		nextTurn(t, p, Call{}, 0)
+		nextTurn(t, p, 0, 0)
 	})
 }
 
 // servedOrder has callers Acquire one after another, and returns those who were served, in order.
-func servedOrder(t *testing.T, p *Pacer, priorities ...Priority) (served []int) {
+func servedOrder(t *testing.T, p *Pacer, priorities ...adaptive.Priority) (served []int) {
 	var mu sync.Mutex
 	var callers sync.WaitGroup
 	for i, priority := range priorities {
 		callers.Go(func() {
-			if _, err := p.Acquire(t.Context(), Call{Priority: priority}); err == nil {
+			if _, err := p.Acquire(adaptive.WithPriority(t.Context(), priority), 0); err == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				served = append(served, i)
@@ -166,22 +168,38 @@ func servedOrder(t *testing.T, p *Pacer, priorities ...Priority) (served []int) 
 
 func TestPacerServesHighFirstAndRefusesLowFirst(t *testing.T) {
 	withPacer(t, PacerConfig{RequestsPerMinute: 60, MaxWait: 3500 * time.Millisecond}, func(t *testing.T, p *Pacer) {
-		if got, want := servedOrder(t, p, Default, -100, Default, Default, 100), []int{0, 4, 2, 3}; !slices.Equal(got, want) {
+		if got, want := servedOrder(t, p, adaptive.Default, -100, adaptive.Default, adaptive.Default, 100), []int{0, 4, 2, 3}; !slices.Equal(got, want) {
 			t.Errorf("served %v, want %v", got, want)
+		}
+	})
+}
+
+func TestTryAcquireTakesOnlyThePriorityFromItsContext(t *testing.T) {
+	withPacer(t, PacerConfig{TokensPerMinute: 600}, func(t *testing.T, p *Pacer) {
+		nextTurn(t, p, 5, 0)
+		go func() { _, _ = p.Wait(t.Context(), 10) }() // waits for the 5 that are missing
+		synctest.Wait()
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		if _, err := p.TryAcquire(ended, 1); !errors.Is(err, ErrPaced) {
+			t.Errorf("behind a waiter: got %v, want a refusal", err)
+		}
+		if _, err := p.TryAcquire(adaptive.WithPriority(ended, adaptive.High), 1); err != nil {
+			t.Errorf("ahead of the waiter: got %v, want a turn", err)
 		}
 	})
 }
 
 func TestOverfullLineIsShortAndServesNewestFirst(t *testing.T) {
 	withPacer(t, PacerConfig{RequestsPerMinute: 60, MaxQueue: 5}, func(t *testing.T, p *Pacer) {
-		go servedOrder(t, p, make([]Priority, 7)...) // one goes, five wait and one is refused
+		go servedOrder(t, p, make([]adaptive.Priority, 7)...) // one goes, five wait and one is refused
 		time.Sleep(1500 * time.Millisecond)
-		_, err := p.Acquire(t.Context(), Call{})
+		_, err := p.Acquire(t.Context(), 0)
 		wantPaced(t, err, 4500*time.Millisecond)
 
 		time.Sleep(2 * time.Second)
 		start := time.Now()
-		if _, err := p.Acquire(t.Context(), Call{}); err != nil || time.Since(start) != 500*time.Millisecond {
+		if _, err := p.Acquire(t.Context(), 0); err != nil || time.Since(start) != 500*time.Millisecond {
 			t.Errorf("got %v after %v, want the very next turn", err, time.Since(start))
 		}
 		time.Sleep(time.Minute)
@@ -190,13 +208,13 @@ func TestOverfullLineIsShortAndServesNewestFirst(t *testing.T) {
 
 func TestAnImpatientCallerDoesNotShortenTheLineForOthers(t *testing.T) {
 	withPacer(t, PacerConfig{RequestsPerMinute: 60}, func(t *testing.T, p *Pacer) {
-		go servedOrder(t, p, make([]Priority, 10)...)
+		go servedOrder(t, p, make([]adaptive.Priority, 10)...)
 		time.Sleep(time.Millisecond)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err := p.Acquire(ctx, Call{})
+		_, err := p.Acquire(ctx, 0)
 		wantPaced(t, err, 9999*time.Millisecond)
-		if _, err := p.Acquire(t.Context(), Call{}); err != nil {
+		if _, err := p.Acquire(t.Context(), 0); err != nil {
 			t.Error(err)
 		}
 	})
@@ -204,7 +222,7 @@ func TestAnImpatientCallerDoesNotShortenTheLineForOthers(t *testing.T) {
 
 func TestPauseIsSharedCappedAndNeverShortened(t *testing.T) {
 	withPacer(t, PacerConfig{}, func(t *testing.T, p *Pacer) {
-		a, b, c, queued := nextTurn(t, p, Call{}, 0), nextTurn(t, p, Call{}, 0), nextTurn(t, p, Call{}, 0), nextTurn(t, p, Call{}, 0)
+		a, b, c, queued := nextTurn(t, p, 0, 0), nextTurn(t, p, 0, 0), nextTurn(t, p, 0, 0), nextTurn(t, p, 0, 0)
 		if a.Refused(0); queued.Stale() || !p.Idle() {
 			t.Error("a refusal with no wait paused the Pacer")
 		}
@@ -213,7 +231,7 @@ func TestPauseIsSharedCappedAndNeverShortened(t *testing.T) {
 		if s := p.Stats(); s.Pauses != 1 || time.Until(s.PausedUntil) != time.Minute || !queued.Stale() {
 			t.Errorf("got %+v, Stale %v", s, queued.Stale())
 		}
-		if nextTurn(t, p, Call{}, time.Minute).Stale() {
+		if nextTurn(t, p, 0, time.Minute).Stale() {
 			t.Error("a turn given after the pause is stale")
 		}
 	})
@@ -222,14 +240,14 @@ func TestPauseIsSharedCappedAndNeverShortened(t *testing.T) {
 func BenchmarkPacerInactive(b *testing.B) {
 	p := mustPacer(b, PacerConfig{})
 	for b.Loop() {
-		_, _ = p.Acquire(context.Background(), Call{})
+		_, _ = p.Acquire(context.Background(), 0)
 	}
 }
 
 func BenchmarkPacerActive(b *testing.B) {
 	p := mustPacer(b, PacerConfig{RequestsPerMinute: math.MaxInt32})
 	for b.Loop() {
-		_, _ = p.Acquire(context.Background(), Call{})
+		_, _ = p.Acquire(context.Background(), 0)
 	}
 }
 
@@ -239,10 +257,10 @@ func BenchmarkPacerLine(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			p := mustPacer(b, PacerConfig{RequestsPerMinute: 1})
 			for range waiters + 1 {
-				_, _, _ = p.enter(Call{}, endlessPatience)
+				_, _, _ = p.enter(b.Context(), 0, endlessPatience)
 			}
 			for b.Loop() {
-				_, w, _ := p.enter(Call{}, endlessPatience)
+				_, w, _ := p.enter(b.Context(), 0, endlessPatience)
 				p.leave(w, context.Canceled)
 			}
 			p.rules.line.timer.Stop()

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/internal/hint"
 	"github.com/weir/weir/internal/keymap"
 	"github.com/weir/weir/ratelimit"
@@ -72,20 +71,13 @@ func (c *call) takeTurn() (err error) {
 	if c.pacerEntry == nil {
 		c.pacerEntry = c.dep.pacers.pin(c.req)
 	}
-	need := ratelimit.Call{Cost: c.cost()}
-	switch c.priority {
-	case adaptive.High:
-		need.Priority = ratelimit.High
-	case adaptive.Low:
-		need.Priority = ratelimit.Low
-	}
-	switch p := c.pacer(); c.mode {
+	switch cost, p := c.cost(), c.pacer(); c.mode {
 	case Protect:
-		c.turn, err = p.Acquire(c.ctx, need)
+		c.turn, err = p.Acquire(c.ctx, cost)
 	case Batch:
-		c.turn, err = p.Wait(c.ctx, need)
+		c.turn, err = p.Wait(c.ctx, cost)
 	default:
-		c.turn, err = p.TryAcquire(need)
+		c.turn, err = p.TryAcquire(c.ctx, cost)
 	}
 	return err
 }
