@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/breaker"
 	"github.com/weir/weir/bulkhead"
+	"github.com/weir/weir/ratelimit"
 	"github.com/weir/weir/retrybudget"
 	"github.com/weir/weir/transport"
 )
@@ -37,7 +38,7 @@ func Transport(name string, t *transport.Transport, opts ...Option) prometheus.C
 		stage(transport.StageBulkhead, bulkheadFamilies(), func(s stats) bulkhead.Stats { return s.Bulkhead }),
 		stage(transport.StageRetry, budgetFamilies(), func(s stats) retrybudget.Stats { return s.Retry }),
 		stage(transport.StageBreaker, breakerFamilies(), func(s stats) breaker.Stats { return s.Breaker }),
-		stage(transport.StagePace, paceFamilies(), func(s stats) transport.PaceStats { return s.Pace }),
+		stage(transport.StagePace, paceFamilies(), func(s stats) ratelimit.PacerStats { return s.Pace }),
 		stage(transport.StageLimiter, limiterFamilies(), func(s stats) adaptive.Stats { return s.Limiter }),
 	), opts)
 }
@@ -87,8 +88,8 @@ func relabel[K comparable](byKey map[K]uint64, label func(K) string) counts {
 	return byLabel
 }
 
-func paceFamilies() []family[transport.PaceStats] {
-	type stats = transport.PaceStats
+func paceFamilies() []family[ratelimit.PacerStats] {
+	type stats = ratelimit.PacerStats
 	return []family[stats]{
 		gauge("adaptive_pace_requests_per_second", "The paced rate, summed over credentials; 0 if none is paced.",
 			func(s stats) float64 { return s.Rate }),

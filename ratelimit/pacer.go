@@ -58,7 +58,6 @@ type PacerStats struct {
 	Queued      int       // callers in line now
 
 	Pauses  uint64 // pauses begun by the server's refusals
-	Delayed uint64 // callers who had to wait
 	Refused uint64 // callers who got a PacedError
 }
 
@@ -80,9 +79,9 @@ type Pacer struct {
 	turns  atomic.Int64  // turns given so far, which numbers them
 	epoch  atomic.Uint32 // moves on at news that makes the turns already given stale
 
-	mu                       sync.Mutex
-	rules                    *paceRules // nil unless active
-	pauses, delayed, refused uint64
+	mu              sync.Mutex
+	rules           *paceRules // nil unless active
+	pauses, refused uint64
 }
 
 // NewPacer returns a Pacer, or an error that names the field of cfg that is wrong.
@@ -174,7 +173,7 @@ func (p *Pacer) acquire(ctx context.Context, cost int, patience time.Duration) (
 func (p *Pacer) Stats() PacerStats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := PacerStats{Pauses: p.pauses, Delayed: p.delayed, Refused: p.refused}
+	s := PacerStats{Pauses: p.pauses, Refused: p.refused}
 	now := p.now()
 	if p.relax(now); p.rules == nil {
 		return s

@@ -136,7 +136,6 @@ func (p *Pacer) enter(ctx context.Context, cost int, patience time.Duration) (Tu
 	}
 	w := &paceWaiter{cost: cost, arrived: now, patience: patience, done: make(chan struct{})}
 	lane.add(w)
-	p.delayed++
 	if r.line.first() == w {
 		p.serve(now)
 	}

@@ -75,7 +75,7 @@ func TestPacerKeepsToBothKnownQuotas(t *testing.T) {
 		nextTurn(t, p, 0, 0)
 		nextTurn(t, p, 1000, 500*time.Millisecond) // dearer than the burst, so it leaves a debt
 		nextTurn(t, p, 50, 9500*time.Millisecond)
-		if s := p.Stats(); s.Rate != 2 || s.Delayed != 2 || p.Idle() {
+		if s := p.Stats(); s.Rate != 2 || p.Idle() {
 			t.Errorf("got %+v, Idle %v", s, p.Idle())
 		}
 		for _, cost := range []int{-1, 6001} {

@@ -215,16 +215,9 @@ func (c *call) patience() time.Duration {
 	return min(cmp.Or(c.dep.cfg.Pace.MaxWait, defaultMaxWait), c.timeLeft()/2)
 }
 
-// PaceStats sums up a dependency's pacers, of which each credential has one.
-type PaceStats struct {
-	Rate        float64   // calls a second, over the credentials that are paced; 0 if none is
-	PausedUntil time.Time // when the last of the pauses ends; zero if there is none
-	Queued      int       // callers in line now
-	Pauses      uint64    // pauses ever begun by the server's refusals
-}
-
-func (p *pacers) stats() PaceStats {
-	total := PaceStats{Pauses: p.pauses.Load()}
+// stats sums up the pacers, but for their refusals: those of an evicted one would be lost.
+func (p *pacers) stats() ratelimit.PacerStats {
+	total := ratelimit.PacerStats{Pauses: p.pauses.Load()}
 	add := func(s ratelimit.PacerStats) {
 		total.Rate += s.Rate
 		total.Queued += s.Queued

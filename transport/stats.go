@@ -8,6 +8,7 @@ import (
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/breaker"
 	"github.com/weir/weir/bulkhead"
+	"github.com/weir/weir/ratelimit"
 	"github.com/weir/weir/retrybudget"
 )
 
@@ -31,8 +32,11 @@ type Stats struct {
 	Bulkhead bulkhead.Stats
 	Retry    retrybudget.Stats
 	Breaker  breaker.Stats
-	Pace     PaceStats
 	Limiter  adaptive.Stats
+
+	// Pace sums up the pacers of all credentials. Its PausedUntil is the end of the last pause,
+	// and its Refused includes the refusals by [Config.RateLimit].
+	Pace ratelimit.PacerStats
 }
 
 // Stats returns a snapshot of each dependency, in order of key.
@@ -82,6 +86,7 @@ func (d *dependency) stats() Stats {
 	}
 	if d.pacers != nil {
 		s.Pace = d.pacers.stats()
+		s.Pace.Refused = s.Refused[StagePace]
 	}
 	if d.limiter != nil {
 		s.Limiter = d.limiter.Stats()

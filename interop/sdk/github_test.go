@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-github/v93/github"
 
 	"github.com/weir/weir/internal/fakeapi"
-	"github.com/weir/weir/transport"
+	"github.com/weir/weir/ratelimit"
 )
 
 func gitHubRig(t *testing.T, p fakeapi.Protocol, wait time.Duration, faults ...fakeapi.Fault) (*rig, *github.Client) {
@@ -92,7 +92,7 @@ func TestAnOrdinary403IsAnAnswer(t *testing.T) {
 			t.Errorf("got %v, want GitHub's refusal", err)
 		}
 		r.wantRequests(1)
-		equal(t, "pace", r.stats().Pace, transport.PaceStats{})
+		equal(t, "pace", r.stats().Pace, ratelimit.PacerStats{})
 	})
 }
 

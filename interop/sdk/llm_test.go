@@ -88,7 +88,7 @@ func TestSpentCreditIsNotRetriedAndHoldsNobodyUp(t *testing.T) {
 		_, err := connect(r.defaults()).chat(context.Background())
 		equal(t, "status", statusOf(err), http.StatusTooManyRequests)
 		r.wantRequests(1)
-		equal(t, "pace", r.stats().Pace, transport.PaceStats{})
+		equal(t, "pace", r.stats().Pace, ratelimit.PacerStats{})
 		equal(t, "drops", r.stats().Limiter.Dropped, 0)
 		equal(t, "failures", r.failures(), 0)
 	})
