@@ -3,6 +3,8 @@ package adaptive
 import (
 	"context"
 	"time"
+
+	"github.com/weir/weir/internal/defaults"
 )
 
 func (l *Limiter) acquire(ctx context.Context, patient bool) (*Permit, error) {
@@ -98,7 +100,7 @@ func (l *Limiter) await(ctx context.Context, w *waiter) error {
 // waitLimit is the longest wait for a caller with ctx, or 0 if its deadline is the limit.
 func (l *Limiter) waitLimit(ctx context.Context) time.Duration {
 	if _, hasDeadline := ctx.Deadline(); l.maxWait == 0 && !hasDeadline {
-		return defaultMaxWait
+		return defaults.LocalWait
 	}
 	return l.maxWait
 }

@@ -10,7 +10,6 @@ const (
 	defaultInitial  = 20
 	defaultMax      = 10_000
 	defaultMaxQueue = 10_000
-	defaultMaxWait  = time.Minute
 )
 
 // Config configures a [Limiter]. The zero value suits calls that take from a millisecond to minutes.

@@ -5,10 +5,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/weir/weir/internal/defaults"
 	"github.com/weir/weir/internal/keymap"
 )
-
-const defaultMaxKeys = 10_000
 
 var errNoRoom = fmt.Errorf("%w: every key is in use", ErrLimitExceeded)
 
@@ -34,7 +33,7 @@ func NewKeyed(cfg KeyedConfig) (*Keyed, error) {
 	if err = cmp.Or(err, notNegative("KeyedConfig.MaxKeys", cfg.MaxKeys)); err != nil {
 		return nil, err
 	}
-	return &Keyed{cfg.Limiter, keymap.New(cmp.Or(cfg.MaxKeys, defaultMaxKeys), (*Limiter).idle)}, nil
+	return &Keyed{cfg.Limiter, keymap.New(cmp.Or(cfg.MaxKeys, defaults.MaxKeys), (*Limiter).idle)}, nil
 }
 
 // TryAcquire is [Limiter.TryAcquire] for key.

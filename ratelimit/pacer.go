@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/defaults"
 	"github.com/weir/weir/internal/gcra"
 )
 
@@ -90,8 +91,8 @@ func NewPacer(cfg PacerConfig) (*Pacer, error) {
 		return nil, err
 	}
 	p := &Pacer{
-		maxWait:  cmp.Or(cfg.MaxWait, time.Minute),
-		maxPause: cmp.Or(cfg.MaxPause, time.Minute),
+		maxWait:  cmp.Or(cfg.MaxWait, defaults.LocalWait),
+		maxPause: cmp.Or(cfg.MaxPause, defaults.ServerWait),
 		maxQueue: cmp.Or(cfg.MaxQueue, 5000),
 		origin:   clock.Now(),
 	}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/weir/weir/internal/backoff"
 	"github.com/weir/weir/internal/hint/delay"
 )
 
@@ -33,11 +34,7 @@ func (b Backoff) validate() error {
 // and all of Base × 2^(retry-1) or of Max, whichever is less.
 func (b Backoff) Delay(retry int) time.Duration {
 	base := max(0, cmp.Or(b.Base, 100*time.Millisecond))
-	d := max(0, cmp.Or(b.Max, max(base, 10*time.Second)))
-	// Shifting the cap down, unlike shifting the base up, cannot overflow.
-	if doublings := max(retry, 1) - 1; base <= d>>doublings {
-		d = base << doublings
-	}
+	d := backoff.Nth(retry, base, max(0, cmp.Or(b.Max, max(base, 10*time.Second))))
 	return d - rand.N(d/2+1)
 }
 

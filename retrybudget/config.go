@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/weir/weir/internal/defaults"
 )
 
 // NoReserve is the Config.Reserve that allows only the retries that calls have earned.
@@ -60,7 +62,7 @@ func (c Config) withDefaults() Config {
 	c.Ratio = cmp.Or(c.Ratio, 0.1)
 	c.Reserve = max(0, cmp.Or(c.Reserve, 10))
 	c.Window = cmp.Or(c.Window, 10*time.Second)
-	c.MaxAttempts = cmp.Or(c.MaxAttempts, 3)
-	c.MaxWait = cmp.Or(c.MaxWait, time.Minute)
+	c.MaxAttempts = cmp.Or(c.MaxAttempts, defaults.MaxAttempts)
+	c.MaxWait = cmp.Or(c.MaxWait, defaults.ServerWait)
 	return c
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/breaker"
 	"github.com/weir/weir/bulkhead"
+	"github.com/weir/weir/internal/defaults"
 	"github.com/weir/weir/ratelimit"
 	"github.com/weir/weir/retrybudget"
 )
@@ -118,12 +119,6 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-const (
-	defaultMaxKeys  = 10_000
-	defaultAttempts = 3
-	defaultMaxWait  = time.Minute
-)
-
 func (c *Config) enabled(s Stage) bool { return c.Disable&s == 0 }
 
 // complete checks c and fills in the defaults that the transport itself reads.
@@ -131,9 +126,9 @@ func (c *Config) complete() error {
 	if err := c.validate(); err != nil {
 		return err
 	}
-	c.MaxKeys = cmp.Or(c.MaxKeys, defaultMaxKeys)
-	c.Retry.MaxAttempts = cmp.Or(c.Retry.MaxAttempts, defaultAttempts)
-	c.Retry.MaxWait = cmp.Or(c.Retry.MaxWait, defaultMaxWait)
+	c.MaxKeys = cmp.Or(c.MaxKeys, defaults.MaxKeys)
+	c.Retry.MaxAttempts = cmp.Or(c.Retry.MaxAttempts, defaults.MaxAttempts)
+	c.Retry.MaxWait = cmp.Or(c.Retry.MaxWait, defaults.ServerWait)
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/defaults"
 	"github.com/weir/weir/internal/hint"
 	"github.com/weir/weir/internal/keymap"
 	"github.com/weir/weir/ratelimit"
@@ -212,7 +213,7 @@ func (c *call) hopelessDelay() time.Duration {
 
 // patience is how long a call waits for quota. Like the pacer, it leaves half its time for the call.
 func (c *call) patience() time.Duration {
-	return min(cmp.Or(c.dep.cfg.Pace.MaxWait, defaultMaxWait), c.timeLeft()/2)
+	return min(cmp.Or(c.dep.cfg.Pace.MaxWait, defaults.LocalWait), c.timeLeft()/2)
 }
 
 // stats sums up the pacers, but for their refusals: those of an evicted one would be lost.

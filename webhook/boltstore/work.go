@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/weir/weir/internal/backoff"
 	"github.com/weir/weir/webhook"
 )
 
@@ -147,7 +148,7 @@ func (s *Store) fail(e entry, event webhook.Event, setAside bool) error {
 		if setAside {
 			return t.aside.Put(e.key[:], e.value())
 		}
-		e.due = time.Now().Add(s.cfg.backoff(e.attempts))
+		e.due = time.Now().Add(backoff.Nth(e.attempts, s.cfg.Backoff, s.cfg.MaxBackoff))
 		return t.enqueue(e)
 	}, func(st *Stats) {
 		st.Failures++
@@ -160,13 +161,6 @@ func (s *Store) fail(e entry, event webhook.Event, setAside bool) error {
 		s.cfg.OnFailure(Failure{Event: event, Attempts: e.attempts, Cause: e.cause, SetAside: setAside})
 	}
 	return err
-}
-
-func (c Config) backoff(failures int) time.Duration {
-	if doublings := failures - 1; c.Backoff <= c.MaxBackoff>>doublings {
-		return c.Backoff << doublings
-	}
-	return c.MaxBackoff
 }
 
 // retire deletes an event and starts the retention of its id. It also forgets a few old ids: more

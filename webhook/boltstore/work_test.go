@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -151,12 +150,4 @@ func TestDamagedEventIsSetAsideNotHandedOver(t *testing.T) {
 			t.Errorf("handed %v, set aside %+v", handed, aside)
 		}
 	})
-}
-
-func TestBackoffNeverOverflows(t *testing.T) {
-	for _, failures := range []int{35, 64, 65, math.MaxInt} {
-		if got := (Config{Backoff: time.Second, MaxBackoff: math.MaxInt64}).backoff(failures); got != math.MaxInt64 {
-			t.Errorf("after %d failures: %v", failures, got)
-		}
-	}
 }
