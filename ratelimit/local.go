@@ -58,7 +58,7 @@ func New(cfg Config) (*Local, error) {
 		start:     now,
 		startUnix: time.Duration(now.UnixNano()),
 		allowlist: make(map[string]bool, len(cfg.Allowlist)),
-		lines:     line.Lines{Burst: e.limit, Spacing: e.spacing},
+		lines:     line.Lines{Burst: e.limit, Spacing: e.spacing, TooLate: ErrLimited},
 	}
 	for _, key := range cfg.Allowlist {
 		l.allowlist[key] = true

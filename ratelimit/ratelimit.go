@@ -10,13 +10,11 @@ import (
 	"context"
 	"errors"
 	"time"
-
-	"github.com/weir/weir/ratelimit/internal/line"
 )
 
 var (
 	// ErrLimited is returned by Wait when the context's deadline would pass before the caller's turn.
-	ErrLimited = line.ErrTooLate
+	ErrLimited = errors.New("ratelimit: the wait would pass the deadline")
 
 	// ErrCost is returned for a cost that no wait could make acceptable: below 1, or above the
 	// most that the limiter ever admits at once.

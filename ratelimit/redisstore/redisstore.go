@@ -58,7 +58,7 @@ func New(cfg Config) (*Limiter, error) {
 		limit:     limit,
 		allowlist: make(map[string]bool, len(cfg.Allowlist)),
 		fallback:  cfg.Fallback,
-		lines:     line.Lines{Burst: limit, Spacing: a.spacing},
+		lines:     line.Lines{Burst: limit, Spacing: a.spacing, TooLate: ratelimit.ErrLimited},
 	}
 	l.share, err = ratelimit.New(ratelimit.Config{Algorithm: a.share(cmp.Or(cfg.Replicas, 1)), MaxKeys: cfg.MaxKeys})
 	if err != nil {

@@ -7,14 +7,10 @@ package line
 import (
 	"container/list"
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// ErrTooLate reports that the context's deadline would pass first.
-var ErrTooLate = errors.New("ratelimit: the wait would pass the deadline")
 
 // Answer is what the limiter said.
 type Answer struct {
@@ -30,6 +26,8 @@ type Lines struct {
 	// Spacing is the least time in which the limiter admits n more units, counted from the
 	// admission of a request that had to wait.
 	Spacing func(n int) time.Duration
+	// TooLate is the error of a caller whose deadline would pass before its turn.
+	TooLate error
 
 	waiting atomic.Int64
 	mu      sync.Mutex
@@ -52,7 +50,7 @@ type waiter struct {
 // Queued returns the number of callers in line.
 func (ls *Lines) Queued() int { return int(ls.waiting.Load()) }
 
-// Wait calls ask, in the caller's turn, until it allows or fails. With ErrTooLate comes the least
+// Wait calls ask, in the caller's turn, until it allows or fails. With TooLate comes the least
 // time that the caller would have had to wait.
 func (ls *Lines) Wait(ctx context.Context, key string, cost int, ask func() (Answer, error)) (time.Duration, error) {
 	if err := ctx.Err(); err != nil {
@@ -64,14 +62,14 @@ func (ls *Lines) Wait(ctx context.Context, key string, cost int, ask func() (Ans
 			return 0, err
 		}
 		if TooLate(ctx, a.RetryAfter) {
-			return a.RetryAfter, ErrTooLate
+			return a.RetryAfter, ls.TooLate
 		}
 	}
 
 	w := &waiter{cost: cost, call: make(chan struct{})}
 	l, least := ls.join(ctx, key, w)
 	if l == nil {
-		return least, ErrTooLate
+		return least, ls.TooLate
 	}
 	remaining := 0
 	defer func() { ls.leave(key, l, w, remaining) }()
@@ -87,7 +85,7 @@ func (ls *Lines) Wait(ctx context.Context, key string, cost int, ask func() (Ans
 			return 0, err
 		}
 		if TooLate(ctx, a.RetryAfter) {
-			return a.RetryAfter, ErrTooLate
+			return a.RetryAfter, ls.TooLate
 		}
 		ls.mu.Lock()
 		l.due = time.Now().Add(a.RetryAfter)
