@@ -44,6 +44,7 @@ func whole(limit float64) int { return int(min(limit, 1<<62)) }
 // Outcome is what a call says about its dependency.
 type Outcome uint8
 
+// The outcomes.
 const (
 	// Ignored says nothing: the caller gave up, or the answer took no real work, like a 404.
 	Ignored Outcome = iota
@@ -53,9 +54,23 @@ const (
 	Overloaded
 )
 
+// String returns "ignored", "answered" or "overloaded".
+func (o Outcome) String() string {
+	switch o {
+	case Ignored:
+		return "ignored"
+	case Answered:
+		return "answered"
+	case Overloaded:
+		return "overloaded"
+	}
+	return fmt.Sprintf("Outcome(%d)", uint8(o))
+}
+
 // EventKind is what happened.
 type EventKind uint8
 
+// The kinds of event. More may be added, so a controller ignores those that it does not know.
 const (
 	// Started is a call's admission.
 	Started EventKind = iota + 1
@@ -69,6 +84,23 @@ const (
 	// Reset says that the dependency is back from an outage. Calls from before it send no more events.
 	Reset
 )
+
+// String returns "started", "blocked", "aged", "finished" or "reset".
+func (k EventKind) String() string {
+	switch k {
+	case Started:
+		return "started"
+	case Blocked:
+		return "blocked"
+	case Aged:
+		return "aged"
+	case Finished:
+		return "finished"
+	case Reset:
+		return "reset"
+	}
+	return fmt.Sprintf("EventKind(%d)", uint8(k))
+}
 
 // An Event is one thing that a controller learns.
 type Event struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 )
@@ -19,6 +20,23 @@ const (
 	ConnectionFailure                // it could not be reached, or the connection broke
 	ServerError                      // it said that it is overloaded or broken
 )
+
+// String returns "ignored", "success", "timeout", "connection failure" or "server error".
+func (o Outcome) String() string {
+	switch o {
+	case Ignored:
+		return "ignored"
+	case Success:
+		return "success"
+	case Timeout:
+		return "timeout"
+	case ConnectionFailure:
+		return "connection failure"
+	case ServerError:
+		return "server error"
+	}
+	return fmt.Sprintf("Outcome(%d)", uint8(o))
+}
 
 func (o Outcome) failed() bool { return o >= Timeout && o <= ServerError }
 

@@ -58,6 +58,19 @@ const (
 	Deny                       // refuse everything, with the time until Redis is tried again
 )
 
+// String returns "local share", "allow" or "deny".
+func (f Fallback) String() string {
+	switch f {
+	case LocalShare:
+		return "local share"
+	case Allow:
+		return "allow"
+	case Deny:
+		return "deny"
+	}
+	return fmt.Sprintf("Fallback(%d)", uint8(f))
+}
+
 func (c *Config) check() error {
 	switch {
 	case c.Client == nil:
