@@ -25,6 +25,8 @@ var (
 
 // Config sets up a Bulkhead. The zero value admits 10,000 callers and refuses the next at once.
 type Config struct {
+	_ [0]func() // not comparable, so that it can gain a hook
+
 	// MaxConcurrent is how many permits can be out at a time. The default is 10,000.
 	MaxConcurrent int
 

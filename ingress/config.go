@@ -11,9 +11,11 @@ import (
 	"github.com/weir/weir/ratelimit"
 )
 
-// Priority decides who is served first, and who is shed, when the limit is full.
+// Priority decides who is served first, and who is shed, when the limit is full. It is the same
+// type as [adaptive.Priority], so that a server need not import that package.
 type Priority = adaptive.Priority
 
+// The priorities, and what each means at a server's door.
 const (
 	// Low never queues.
 	Low = adaptive.Low

@@ -8,7 +8,7 @@ import (
 )
 
 // An Algorithm is a rate and the way it is enforced: a [TokenBucket], [GCRA], [LeakyBucket],
-// [FixedWindow], [SlidingLog] or [SlidingCounter].
+// [FixedWindow], [SlidingLog] or [SlidingCounter]. For one of your own, implement [Limiter].
 type Algorithm interface {
 	build(maxKeys int) (engine, error)
 }

@@ -16,8 +16,8 @@ type TokenBucket struct {
 	Burst int // the bucket's capacity; default Rate
 }
 
-// GCRA is a [TokenBucket] in the terms of redis-cell's CL.THROTTLE, whose five values are the first
-// four fields of a [Result] and its ResetAfter.
+// GCRA is a [TokenBucket] in the terms of redis-cell's CL.THROTTLE: its capacity is MaxBurst + 1.
+// That command's five values are the first four fields of a [Result] and its ResetAfter.
 type GCRA struct {
 	Rate     int
 	Per      time.Duration

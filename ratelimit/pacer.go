@@ -17,6 +17,8 @@ import (
 
 // PacerConfig configures a [Pacer]. The zero value paces only by what the server says.
 type PacerConfig struct {
+	_ [0]func() // not comparable, so that it can gain a hook
+
 	// RequestsPerMinute and TokensPerMinute are quotas known in advance. A call spends one request
 	// and its cost in tokens. The default, 0, is no quota.
 	RequestsPerMinute, TokensPerMinute int

@@ -25,7 +25,7 @@ type Config struct {
 	// Window is how long calls and retries are remembered. The default is 10 s.
 	Window time.Duration
 
-	// The remaining fields concern Do alone.
+	// The remaining fields concern a retry loop: that of Do, or of a transport.
 
 	// MaxAttempts is the most times that a function runs, the first included. The default is 3.
 	MaxAttempts int

@@ -109,8 +109,9 @@ type Config struct {
 	// which the caller does not see, and the refusals that [Observe] does not enforce.
 	OnRefusal func(context.Context, *RefusedError)
 
-	// OnBreakerChange and OnLimitChange are Breaker.OnChange and Limiter.OnChange with the
-	// dependency's key.
+	// OnBreakerChange and OnLimitChange hear of each change of a breaker's state and each move of
+	// a limit. Prefer them to Breaker.OnChange and Limiter.OnChange, which are called too but are
+	// not told which dependency changed.
 	OnBreakerChange func(dependency string, c breaker.Change)
 	OnLimitChange   func(dependency string, c adaptive.Change)
 

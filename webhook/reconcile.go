@@ -18,6 +18,8 @@ import (
 
 // ReconcilerConfig describes one GitHub hook. Client and HookURL are required.
 type ReconcilerConfig struct {
+	_ [0]func() // not comparable, so that it can gain a hook
+
 	// Client makes the API calls, and must add the credentials itself.
 	Client *http.Client
 	// HookURL is the hook's address in the REST API. After "https://api.github.com" it is
