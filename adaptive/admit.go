@@ -46,15 +46,14 @@ func (l *Limiter) admitAtOnce(now time.Time, p *Permit) bool {
 			return false
 		}
 	}
-	l.admit(now, p, 0)
+	l.admit(now, p)
 	return true
 }
 
 func (l *Limiter) full() bool { return l.permits.used() >= l.decision.Limit }
 
-func (l *Limiter) admit(now time.Time, p *Permit, waited time.Duration) {
+func (l *Limiter) admit(now time.Time, p *Permit) {
 	l.permits.issue(now, p)
-	l.counts.wait.add(waited)
 	l.observe(now, Event{Kind: Started, Call: p.call})
 }
 
@@ -121,7 +120,8 @@ func (l *Limiter) serve(now time.Time) {
 	for l.queue.len > 0 && !l.full() {
 		w := l.queue.next(l.shedder.overloaded())
 		l.queue.remove(w)
-		l.admit(now, w.permit, max(0, now.Sub(w.since))) // now may predate the lock, and so the waiter
+		l.counts.wait.add(max(0, now.Sub(w.since)))
+		l.admit(now, w.permit)
 		close(w.done)
 	}
 }
@@ -140,6 +140,7 @@ func (l *Limiter) dispatch(now time.Time) {
 			}
 		}
 	}
+	l.queueing = l.queue.len > 0 || l.shedder.overloaded()
 	if l.queue.len > 0 {
 		l.wakeAt(now, earlier(l.shedder.due(now, &l.queue), l.permits.nextCooled()))
 	} else if !l.timerAt.IsZero() {

@@ -22,21 +22,25 @@ var ErrLimitExceeded = errors.New("adaptive: concurrency limit exceeded")
 // [Limiter.Acquire]. It is safe for concurrent use, runs nothing while nobody waits, and needs no
 // closing. Make one with [New].
 type Limiter struct {
+	// What every call writes comes first, to share a cache line with the lock.
+	mu      sync.Mutex
+	permits permits
+
+	controller Controller
+	decision   Decision
+	queue      queue
+	queueing   bool // the last dispatch left waiters, or an overload to see the end of
+	shedder    shedder
+	timer      *time.Timer
+	timerAt    time.Time // zero while the timer is stopped
+	unheard    Change    // for onChange, once the lock is released
+
 	limits   Limits
 	maxQueue int
 	maxWait  time.Duration
 	onChange func(Change)
 
-	mu         sync.Mutex
-	controller Controller
-	decision   Decision
-	permits    permits
-	queue      queue
-	shedder    shedder
-	timer      *time.Timer
-	timerAt    time.Time // zero while the timer is stopped
-	unheard    Change    // for onChange, once the lock is released
-	counts     counts
+	counts counts
 }
 
 // New returns a limiter, or an error that names the wrong field of cfg.
@@ -125,7 +129,9 @@ func (l *Limiter) lock() time.Time {
 // unlock serves and sheds waiters, releases the lock, and then runs the hook. If the hook panics,
 // unclaimed is released, as its caller will never see it.
 func (l *Limiter) unlock(now time.Time, unclaimed *Permit) {
-	l.dispatch(now)
+	if l.queueing || l.queue.len > 0 {
+		l.dispatch(now)
+	}
 	if l.unheard.From == l.unheard.To {
 		l.mu.Unlock()
 		return
@@ -144,7 +150,9 @@ func (l *Limiter) unlock(now time.Time, unclaimed *Permit) {
 
 func (l *Limiter) observe(now time.Time, e Event) {
 	e.InFlight, e.Queued, e.MeanHold = l.permits.used(), l.queue.len, l.permits.meanHold
-	l.apply(now, l.controller.Observe(now, e))
+	if d := l.controller.Observe(now, e); d != l.decision {
+		l.apply(now, d)
+	}
 }
 
 func (l *Limiter) apply(now time.Time, d Decision) {

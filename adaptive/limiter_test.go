@@ -95,7 +95,7 @@ func TestPermitIsReleasedOnce(t *testing.T) {
 	forEachAlgorithm(t, func(t *testing.T, a adaptive.Algorithm) {
 		l := newLimiter(t, adaptive.Config{Algorithm: a})
 		hold(t, l, 1)
-		for range 200 { // past the point at which releases stop being timed
+		for range 200 {
 			p := hold(t, l, 1)[0]
 			p.Report(adaptive.Answered)
 			p.Release(adaptive.Answered)

@@ -12,17 +12,14 @@ import (
 type Permit struct {
 	limiter *Limiter
 	start   time.Time
+	offset  atomic.Int64 // the time spent paused; while paused, the complement of the latency so far
 
 	// Guarded by the limiter's lock.
 	node    node[Permit]
 	call    uint64
-	offset  time.Duration // the time spent paused; while paused, the latency so far
 	outcome Outcome
 	stage   stage
-	paused  bool
 	out     bool
-
-	untimed atomic.Bool // it has been reported, and how long it is held is of no interest
 }
 
 // A stage is how much the controller has heard of a call.
@@ -42,7 +39,6 @@ func (p *Permit) Report(o Outcome) {
 	now := l.lock()
 	if p.out && p.stage != reported {
 		l.report(now, p, o)
-		p.untimed.Store(o != Overloaded && !l.permits.samplesHold(p))
 	}
 	l.unlock(now, nil)
 }
@@ -54,9 +50,6 @@ func (p *Permit) Report(o Outcome) {
 // Otherwise one spare permit would turn all excess demand into instant refusals by the dependency.
 func (p *Permit) Release(o Outcome) {
 	l := p.limiter
-	if p.untimed.Load() && o != Overloaded && l.releaseQuietly(p) {
-		return
-	}
 	now := l.lock()
 	l.release(now, p, o)
 	l.unlock(now, nil)
@@ -67,25 +60,25 @@ func (p *Permit) Age() time.Duration { return time.Since(p.start) }
 
 // Pause stops the call's latency from growing until [Permit.Resume], for time that says nothing
 // about the dependency, such as a wait for a client's slow upload. Pauses do not nest.
-func (p *Permit) Pause() { p.setPaused(true) }
+func (p *Permit) Pause() {
+	if paused := p.offset.Load(); paused >= 0 {
+		p.offset.CompareAndSwap(paused, ^max(0, int64(p.Age())-paused))
+	}
+}
 
 // Resume ends a pause, if there is one.
-func (p *Permit) Resume() { p.setPaused(false) }
-
-func (p *Permit) setPaused(paused bool) {
-	age := p.Age()
-	p.limiter.mu.Lock()
-	defer p.limiter.mu.Unlock()
-	if p.paused != paused {
-		p.paused, p.offset = paused, age-p.offset
+func (p *Permit) Resume() {
+	if offset := p.offset.Load(); offset < 0 {
+		p.offset.CompareAndSwap(offset, max(0, int64(p.Age())-^offset))
 	}
 }
 
 func (p *Permit) latency(now time.Time) time.Duration {
-	if p.paused {
-		return max(0, p.offset)
+	offset := time.Duration(p.offset.Load())
+	if offset < 0 {
+		return ^offset
 	}
-	return max(0, now.Sub(p.start)-p.offset)
+	return max(0, now.Sub(p.start)-offset)
 }
 
 func (p *Permit) run(ctx context.Context, fn func(context.Context) error) error {
@@ -119,16 +112,6 @@ func (l *Limiter) report(now time.Time, p *Permit, o Outcome) {
 	if l.permits.known(p) {
 		l.observe(now, Event{Kind: Finished, Call: p.call, Outcome: o, Latency: latency})
 	}
-}
-
-// releaseQuietly returns p without reading the clock, which is possible while nobody waits.
-func (l *Limiter) releaseQuietly(p *Permit) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.queue.len == 0 && p.out {
-		l.permits.remove(p)
-	}
-	return !p.out
 }
 
 func (l *Limiter) release(now time.Time, p *Permit, o Outcome) {

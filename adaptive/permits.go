@@ -13,10 +13,10 @@ type permits struct {
 	young    *node[Permit] // the oldest permit that has not been checked for age
 	inFlight int
 	issued   uint64
-	forgot   uint64      // calls up to this one belong to an earlier controller
-	cooling  []time.Time // when each comes free, roughly in order
 	meanHold time.Duration
 	holds    int
+	forgot   uint64      // calls up to this one are from before a reset
+	cooling  []time.Time // when each comes free, roughly in order
 }
 
 func (s *permits) used() int { return s.inFlight + len(s.cooling) }
@@ -33,24 +33,19 @@ func (s *permits) issue(now time.Time, p *Permit) {
 	}
 }
 
-// samplesHold reports whether the mean hold needs p. Once that is settled, every fourth call will do.
-func (s *permits) samplesHold(p *Permit) bool { return s.holds < holdMemory || p.call%4 == 0 }
-
-func (s *permits) remove(p *Permit) {
+// retire takes p back, and learns from how long it was held or starts its cooldown.
+func (s *permits) retire(now time.Time, p *Permit) {
 	if s.young == &p.node {
 		s.young = p.node.newer
 	}
 	s.out.remove(&p.node)
 	s.inFlight--
 	p.out = false
-}
-
-// retire removes p, and learns from how long it was held or starts its cooldown.
-func (s *permits) retire(now time.Time, p *Permit) {
-	s.remove(p)
 	switch {
 	case p.outcome == Answered:
-		s.holds = min(s.holds+1, holdMemory)
+		if s.holds < holdMemory {
+			s.holds++
+		}
 		s.meanHold += (p.latency(now) - s.meanHold) / time.Duration(s.holds)
 	case p.outcome == Overloaded && s.known(p):
 		hold := s.meanHold

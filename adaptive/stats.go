@@ -67,7 +67,7 @@ func (l *Limiter) Stats() Stats {
 		Increases:    l.counts.increases,
 		Decreases:    l.counts.decreases,
 		Latencies:    l.counts.latency,
-		Waits:        l.counts.wait,
+		Waits:        l.counts.wait.padded(l.permits.issued),
 		Changes:      slices.Clone(l.counts.changes),
 	}
 }
@@ -77,7 +77,8 @@ const keptChanges = 8
 type counts struct {
 	refused, dropped     uint64
 	increases, decreases uint64
-	latency, wait        Histogram
+	latency              Histogram
+	wait                 Histogram // of the calls that queued
 	changes              []Change
 }
 
@@ -140,4 +141,11 @@ func (h *Histogram) add(d time.Duration) {
 			return
 		}
 	}
+}
+
+// padded returns h with as many zero durations added as bring it to count.
+func (h Histogram) padded(count uint64) Histogram {
+	h.buckets[0] += count - h.Count
+	h.Count = count
+	return h
 }

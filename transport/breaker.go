@@ -62,7 +62,9 @@ func (c *call) tellBreaker(a *attempt) {
 	switch outcome := verdicts[a.Verdict].breaker; {
 	case outcome == breaker.Success:
 		c.health = outcome
-		c.pass.Answered()
+		if !c.endsSoon(a) || c.dep.breaker != nil && c.dep.breaker.State() != breaker.Closed {
+			c.pass.Answered()
+		}
 	case outcome == breaker.Ignored, a.Err == nil:
 		c.pass.Release(outcome)
 	case c.expired(): // its error may be a cause of the caller's own, or a bare "request canceled"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,12 +44,15 @@ func (l *lease) finish(bodyErr error) {
 	}
 	// The breaker and the limiter may run hooks, and a hook may panic.
 	defer l.leave()
+	outcome, health := l.outcome, l.health
 	if bodyErr != nil && l.verdict == Success {
 		l.depEntry.Value.counts.brokenBodies.Add(1)
-		l.outcome, l.health = adaptive.Overloaded, failureKind(bodyErr)
+		outcome, health = adaptive.Overloaded, failureKind(bodyErr)
 	}
-	defer l.pass.Release(l.health)
-	l.releaseLimiter()
+	defer l.pass.Release(health)
+	if l.permit != nil {
+		l.permit.Release(outcome)
+	}
 }
 
 func (l *lease) leave() {
@@ -93,41 +95,5 @@ func (l *lease) watchContext() {
 	unwatch := context.AfterFunc(l.req.Context(), func() { l.finish(nil) })
 	if l.unwatch.Store(&unwatch); l.finished.Load() {
 		unwatch()
-	}
-}
-
-// watchDelay is how late a permit can come back when a context ends on a short body left open.
-const watchDelay = 10 * time.Millisecond
-
-// A watchlist puts off watching leases' contexts. Watching would be a fifth of the cost of a call,
-// and most bodies are done with long before watchDelay.
-type watchlist struct {
-	mu     sync.Mutex
-	leases []*lease // nil while no timer is set
-}
-
-func (w *watchlist) add(l *lease) {
-	if !w.mu.TryLock() {
-		l.watchContext() // rather than make all dependencies queue for one lock
-		return
-	}
-	defer w.mu.Unlock()
-	if w.leases == nil {
-		time.AfterFunc(watchDelay, w.flush)
-	}
-	n := len(w.leases)
-	for n > 0 && w.leases[n-1].finished.Load() {
-		n--
-	}
-	w.leases = append(w.leases[:n], l)
-}
-
-func (w *watchlist) flush() {
-	w.mu.Lock()
-	leases := w.leases
-	w.leases = nil
-	w.mu.Unlock()
-	for _, l := range leases {
-		l.watchContext()
 	}
 }

@@ -55,15 +55,19 @@ func (c *call) tellLimiter(a *attempt) {
 	if c.isQuotaRefusal(a) {
 		c.outcome = adaptive.Ignored // a quota is a rate, which the pacer keeps to
 	}
-	if c.permit != nil {
+	switch {
+	case c.permit == nil:
+	case c.endsSoon(a):
+		c.permit.Pause() // the release, or else the watchlist, reports it
+	default:
 		c.permit.Report(c.outcome)
 	}
 }
 
-func (l *lease) releaseLimiter() {
-	if permit := l.permit; permit != nil {
-		l.permit = nil
-		permit.Release(l.outcome)
+func (c *call) releaseLimiter() {
+	if permit := c.permit; permit != nil {
+		c.permit = nil
+		permit.Release(c.outcome)
 	}
 }
 
