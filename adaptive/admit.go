@@ -41,7 +41,7 @@ func (l *Limiter) acquire(ctx context.Context, patient bool) (*Permit, error) {
 func (l *Limiter) admitAtOnce(now time.Time, p *Permit) bool {
 	l.serve(now)
 	if l.full() {
-		l.observe(now, Event{Kind: Blocked})
+		l.observe(now, &Event{Kind: Blocked})
 		if l.serve(now); l.full() {
 			return false
 		}
@@ -54,7 +54,7 @@ func (l *Limiter) full() bool { return l.permits.used() >= l.decision.Limit }
 
 func (l *Limiter) admit(now time.Time, p *Permit) {
 	l.permits.issue(now, p)
-	l.observe(now, Event{Kind: Started, Call: p.call})
+	l.observe(now, &Event{Kind: Started, Call: p.call})
 }
 
 func (l *Limiter) enqueue(w *waiter) {

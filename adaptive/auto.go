@@ -17,6 +17,7 @@ func (Auto) NewController(l Limits) (Controller, error) {
 		return nil, err
 	}
 	c := &auto{model: model{limits: l, limit: float64(l.Initial)}}
+	c.view = c.model.view()
 	c.window.reset(c.model.cohort())
 	return c, nil
 }
@@ -24,32 +25,37 @@ func (Auto) NewController(l Limits) (Controller, error) {
 // auto turns events into windows for its model, and makes the moves that cannot wait for one.
 type auto struct {
 	model    model
-	view     Decision // the model's
+	view     Decision
 	window   window
 	ramp     ramp
 	lateness lateness
 }
 
 func (c *auto) Observe(now time.Time, e Event) Decision {
-	c.window.observe(now, &e)
+	c.observe(now, &e)
+	return c.view
+}
+
+// observe is Observe without the copying, which would cost more than most events do.
+// It leaves the decision in c.view.
+func (c *auto) observe(now time.Time, e *Event) {
+	c.window.observe(now, e)
 	switch {
 	case e.Kind == Reset:
 		c.adopt(c.model.recovered())
 		c.lateness = 0
 	case c.window.ripe(now):
-		if s, ok := c.window.close(now, &e); ok {
+		if s, ok := c.window.close(now, e); ok {
 			c.adopt(c.model.next(now, s))
 		}
 	case c.model.schedule.due(now):
 		c.adopt(c.model.recheck())
 	}
-	var patience time.Duration
 	if c.model.phase == following {
-		patience = c.follow(now, &e)
+		if patience := c.follow(now, e); patience != c.view.Patience {
+			c.view.Patience = patience
+		}
 	}
-	d := c.view
-	d.Limit, d.Reason, d.Patience = whole(c.model.limit), c.model.reason, max(d.Patience, patience)
-	return d
 }
 
 // adopt takes m as the model and starts a window under its limit.
@@ -88,6 +94,7 @@ func (c *auto) follow(now time.Time, e *Event) time.Duration {
 			c.ramp.advance(now, m.limit, c.view.Baseline)
 		}
 		m.move(c.ramp.raise(m.limit), ReasonDemand)
+		c.view.Limit, c.view.Reason = whole(m.limit), m.reason
 	}
 	return 0
 }

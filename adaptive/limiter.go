@@ -107,7 +107,7 @@ func (l *Limiter) Do(ctx context.Context, fn func(context.Context) error) error 
 func (l *Limiter) Reset() {
 	now := l.lock()
 	l.permits.forget()
-	l.observe(now, Event{Kind: Reset})
+	l.observe(now, &Event{Kind: Reset})
 	l.unlock(now, nil)
 }
 
@@ -115,13 +115,27 @@ func (l *Limiter) Reset() {
 func (l *Limiter) lock() time.Time {
 	now := clock.Now()
 	l.mu.Lock()
+	return l.catchUp(now)
+}
+
+// lockAt is lock for a caller that can do with an earlier time, which saves reading the clock
+// unless there are waiters to serve.
+func (l *Limiter) lockAt(earlier time.Time) time.Time {
+	l.mu.Lock()
+	if l.queue.len > 0 || l.queueing {
+		return l.catchUp(clock.Now())
+	}
+	return earlier
+}
+
+func (l *Limiter) catchUp(now time.Time) time.Time {
 	l.permits.cool(now)
 	for l.decision.AgeAfter > 0 {
 		p := l.permits.age(now, l.decision.AgeAfter)
 		if p == nil {
 			break
 		}
-		l.observe(now, Event{Kind: Aged, Call: p.call, Latency: p.latency(now)})
+		l.observe(now, &Event{Kind: Aged, Call: p.call, Latency: p.latency(now)})
 	}
 	return now
 }
@@ -148,10 +162,13 @@ func (l *Limiter) unlock(now time.Time, unclaimed *Permit) {
 	unclaimed = nil
 }
 
-func (l *Limiter) observe(now time.Time, e Event) {
+func (l *Limiter) observe(now time.Time, e *Event) {
 	e.InFlight, e.Queued, e.MeanHold = l.permits.used(), l.queue.len, l.permits.meanHold
-	if d := l.controller.Observe(now, e); d != l.decision {
-		l.apply(now, d)
+	c, isAuto := l.controller.(*auto)
+	if !isAuto {
+		l.apply(now, l.controller.Observe(now, *e))
+	} else if c.observe(now, e); c.view != l.decision {
+		l.apply(now, c.view)
 	}
 }
 

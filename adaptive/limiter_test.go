@@ -157,7 +157,7 @@ func TestLatencyEndsAtTheReportAndLeavesOutPauses(t *testing.T) {
 		}
 		p.Report(adaptive.Answered)
 		time.Sleep(time.Minute)
-		if s := l.Stats(); s.InFlight != 1 || s.OldestPermit != time.Minute+100*ms || p.Age() != s.OldestPermit {
+		if s := l.Stats(); s.InFlight != 1 || s.OldestPermit != time.Minute+100*ms || time.Since(p.Started()) != s.OldestPermit {
 			t.Errorf("%d in flight, the oldest for %v", s.InFlight, s.OldestPermit)
 		}
 		p.Release(adaptive.Overloaded)

@@ -94,9 +94,9 @@ func (m model) recovered() model {
 
 func (m *model) move(limit float64, why Reason) { m.limit, m.reason = m.limits.clamp(limit), why }
 
-// view is the part of a decision that lasts until the next window.
+// view is the decision as a window starts.
 func (m *model) view() Decision {
-	d := Decision{Baseline: m.normal.latency.duration(), Latency: m.last.latency.duration()}
+	d := Decision{Limit: whole(m.limit), Reason: m.reason, Baseline: m.normal.latency.duration(), Latency: m.last.latency.duration()}
 	switch {
 	case m.phase == following:
 		if m.normal.latency.known() {

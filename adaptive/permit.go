@@ -50,26 +50,31 @@ func (p *Permit) Report(o Outcome) {
 // Otherwise one spare permit would turn all excess demand into instant refusals by the dependency.
 func (p *Permit) Release(o Outcome) {
 	l := p.limiter
-	now := l.lock()
+	var now time.Time
+	if offset := p.offset.Load(); offset < 0 && o != Overloaded {
+		now = l.lockAt(p.start.Add(time.Duration(^offset))) // its latency is known already
+	} else {
+		now = l.lock()
+	}
 	l.release(now, p, o)
 	l.unlock(now, nil)
 }
 
-// Age is the time since the permit was given, pauses included.
-func (p *Permit) Age() time.Duration { return time.Since(p.start) }
+// Started is when the permit was given.
+func (p *Permit) Started() time.Time { return p.start }
 
 // Pause stops the call's latency from growing until [Permit.Resume], for time that says nothing
 // about the dependency, such as a wait for a client's slow upload. Pauses do not nest.
 func (p *Permit) Pause() {
 	if paused := p.offset.Load(); paused >= 0 {
-		p.offset.CompareAndSwap(paused, ^max(0, int64(p.Age())-paused))
+		p.offset.CompareAndSwap(paused, ^max(0, int64(time.Since(p.start))-paused))
 	}
 }
 
 // Resume ends a pause, if there is one.
 func (p *Permit) Resume() {
 	if offset := p.offset.Load(); offset < 0 {
-		p.offset.CompareAndSwap(offset, max(0, int64(p.Age())-^offset))
+		p.offset.CompareAndSwap(offset, max(0, int64(time.Since(p.start))-^offset))
 	}
 }
 
@@ -100,7 +105,7 @@ func (l *Limiter) report(now time.Time, p *Permit, o Outcome) {
 		latency = 0 // a stream's length is not latency
 	} else if latency > after && after > 0 && p.stage != aged && l.permits.known(p) {
 		// A pause made it look young when its turn came to age.
-		l.observe(now, Event{Kind: Aged, Call: p.call, Latency: latency})
+		l.observe(now, &Event{Kind: Aged, Call: p.call, Latency: latency})
 	}
 	p.stage, p.outcome = reported, o
 	switch o {
@@ -110,7 +115,7 @@ func (l *Limiter) report(now time.Time, p *Permit, o Outcome) {
 		l.counts.dropped++
 	}
 	if l.permits.known(p) {
-		l.observe(now, Event{Kind: Finished, Call: p.call, Outcome: o, Latency: latency})
+		l.observe(now, &Event{Kind: Finished, Call: p.call, Outcome: o, Latency: latency})
 	}
 }
 

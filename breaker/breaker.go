@@ -101,11 +101,16 @@ func (b *Breaker) Check() error {
 }
 
 // TryAcquire returns a permit for one call, or an [*OpenError].
-func (b *Breaker) TryAcquire() (Permit, error) {
+func (b *Breaker) TryAcquire() (Permit, error) { return b.TryAcquireAt(clock.Now()) }
+
+// TryAcquireAt is [Breaker.TryAcquire] for a caller that has just read the clock. The call counts
+// as started then.
+func (b *Breaker) TryAcquireAt(now time.Time) (Permit, error) {
+	start := now.Sub(b.watch.start)
 	b.refresh()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	p, wait := b.admit()
+	p, wait := b.admit(start)
 	return p, b.refusal(wait)
 }
 
@@ -118,7 +123,7 @@ func (b *Breaker) Wait(ctx context.Context) (Permit, error) {
 	b.mu.Lock()
 	if b.recovery == nil {
 		defer b.mu.Unlock()
-		p, _ := b.admit()
+		p, _ := b.admit(b.now())
 		return p, nil
 	}
 	if b.turn == nil {
@@ -149,7 +154,7 @@ func (b *Breaker) admitOrWatch() (p Permit, wait time.Duration, wake <-chan stru
 	b.refresh()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if p, wait = b.admit(); wait == 0 {
+	if p, wait = b.admit(b.now()); wait == 0 {
 		return p, 0, nil
 	}
 	if b.recovery.held {

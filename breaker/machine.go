@@ -38,11 +38,11 @@ func (b *Breaker) retryAfter() time.Duration {
 }
 
 // admit returns a permit, or else how long to wait for one.
-func (b *Breaker) admit() (Permit, time.Duration) {
+func (b *Breaker) admit(start time.Duration) (Permit, time.Duration) {
 	if wait := b.retryAfter(); wait > 0 {
 		return Permit{}, wait
 	}
-	c := call{seq: b.load.lastSeq + 1, start: b.now()}
+	c := call{seq: b.load.lastSeq + 1, start: start}
 	if b.recovery == nil {
 		b.load.inFlight++
 	} else if !b.recovery.admit(c) {

@@ -30,7 +30,8 @@ type Budget struct {
 
 	// RecordCall touches only these two, and takes the lock once in each slot.
 	calls   atomic.Uint64
-	slotEnd atomic.Int64 // as a time.Duration since start
+	busyAt  atomic.Uint64 // the count of calls from which this slot is busy
+	slotEnd atomic.Int64  // as a time.Duration since start
 
 	mu          sync.Mutex
 	slot        int64
@@ -46,12 +47,21 @@ func New(cfg Config) (*Budget, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	return &Budget{cfg: cfg.withDefaults(), start: clock.Now()}, nil
+	b := &Budget{cfg: cfg.withDefaults(), start: clock.Now()}
+	b.busyAt.Store(busyCalls)
+	return b, nil
 }
+
+const (
+	busyCalls  = 1000
+	clockEvery = 8
+)
 
 // RecordCall counts a first attempt, which earns a share of a retry.
 func (b *Budget) RecordCall() {
-	if int64(time.Since(b.start)) >= b.slotEnd.Load() {
+	// Once a slot is busy, few calls read the clock. At worst some count in a slot that is over.
+	n := b.calls.Load()
+	if (n < b.busyAt.Load() || n%clockEvery == 0) && int64(time.Since(b.start)) >= b.slotEnd.Load() {
 		b.mu.Lock()
 		b.advance()
 		b.mu.Unlock()
@@ -80,6 +90,7 @@ func (b *Budget) advance() {
 	calls := b.calls.Load()
 	for s := max(b.slot, now-slots) + 1; s <= now; s++ {
 		b.callsBefore[s%slots], b.spent[s%slots] = calls, 0
+		b.busyAt.Store(calls + busyCalls)
 	}
 	b.slot = max(b.slot, now)
 	b.slotEnd.Store((b.slot + 1) * int64(width))

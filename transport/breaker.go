@@ -50,7 +50,7 @@ func (c *call) enterBreaker() (err error) {
 	if c.pass != (breaker.Permit{}) {
 		return nil
 	}
-	if c.pass, err = c.dep.breaker.TryAcquire(); err != nil && c.mode == Batch {
+	if c.pass, err = c.dep.breaker.TryAcquireAt(c.now()); err != nil && c.mode == Batch {
 		return errStartOver
 	}
 	return err

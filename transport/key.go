@@ -30,9 +30,24 @@ func CredentialKey(req *http.Request) string {
 // splitHost returns the two halves of a host key. Leaving the caller to join them lets the
 // compiler do so on the stack.
 func splitHost(u *url.URL) (host, port string) {
-	host = strings.ToLower(u.Host)
-	if i := strings.LastIndexByte(host, ':'); i >= 0 && !strings.HasSuffix(host, "]") {
-		host, port = host[:i], host[i:]
+	host = u.Host
+	colon, plain := -1, true
+	for i := range len(host) {
+		switch c := host[i]; {
+		case c >= 'a' && c <= 'z':
+		case c == ':':
+			colon = i
+		case c == ']':
+			colon = -1
+		case c >= 'A':
+			plain = false
+		}
+	}
+	if colon >= 0 {
+		host, port = host[:colon], host[colon:]
+	}
+	if !plain {
+		host = strings.ToLower(host)
 	}
 	host = strings.TrimSuffix(host, ".")
 	switch {

@@ -50,14 +50,11 @@ func (c *call) send(req *http.Request, a *attempt) {
 
 	c.attempts++
 	a.Dependency, a.Request, a.Number = c.dep.key, c.req, c.attempts
-	var start time.Time
-	if c.permit == nil { // a permit knows its age, which saves reading the clock
-		start = clock.Now()
-	}
+	start := c.now()
 	c.resp, c.err = c.roundTrip(req, timeout)
 	a.Response, a.Err = c.resp, c.err
 	if cfg := c.dep.cfg; c.err != nil || cfg.Classify != nil || cfg.OnAttempt != nil {
-		a.Latency = c.since(start) // nothing else reads it
+		a.Latency = time.Since(start) // nothing else reads it
 	}
 
 	a.neverSent = c.err != nil && (conn.neverConnected() || c.baseSaysNotSent(conn))
@@ -65,11 +62,12 @@ func (c *call) send(req *http.Request, a *attempt) {
 	c.reached = c.reached || !a.neverSent
 }
 
-func (c *call) since(start time.Time) time.Duration {
-	if c.permit != nil {
-		return c.permit.Age()
+// now is the time of an attempt that has just been admitted. Its permit knows, which saves reading the clock.
+func (c *call) now() time.Time {
+	if c.permit != nil && c.attempts <= 1 && c.dep.cfg.RateLimit == nil {
+		return c.permit.Started()
 	}
-	return time.Since(start)
+	return clock.Now()
 }
 
 // baseSaysNotSent reports whether the base transport's error is its own word that nothing was sent.

@@ -71,8 +71,9 @@ func defaultBase() http.RoundTripper {
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	b := &body{lease: lease{req: req}}
-	c := call{lease: &b.lease, ctx: req.Context(), base: t.base}
+	var c call // filled in place: a literal is built aside and then copied
+	b := new(body)
+	b.req, c.lease, c.ctx, c.base = req, &b.lease, req.Context(), t.base
 	defer c.unwind()
 
 	if req.URL == nil {

@@ -4,6 +4,7 @@ package keymap
 import (
 	"iter"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,7 +22,7 @@ type Map[V any] struct {
 	size int
 	idle func(V) bool
 
-	entries sync.Map // string → *Entry[V]
+	table atomic.Pointer[table[V]]
 
 	mu   sync.Mutex
 	ring []*Entry[V] // second-chance eviction order
@@ -33,6 +34,7 @@ type Entry[V any] struct {
 	Value V
 
 	key  string
+	next atomic.Pointer[Entry[V]] // in its bucket
 	pins atomic.Int64
 	used atomic.Bool
 }
@@ -45,12 +47,18 @@ func New[V any](size int, idle func(V) bool) *Map[V] {
 
 // Pin returns the entry for key, or nil if there is none. The caller must Unpin it.
 func (m *Map[V]) Pin(key string) *Entry[V] {
-	v, ok := m.entries.Load(key)
-	if !ok {
-		return nil
+	if e := m.pin(key); e != nil {
+		return e
 	}
-	e := v.(*Entry[V])
-	if e.pins.Add(1) < 0 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.pin(key)
+}
+
+// pin can miss an entry while the table grows, unless the lock is held.
+func (m *Map[V]) pin(key string) *Entry[V] {
+	e := m.table.Load().find(key)
+	if e == nil || e.pins.Add(1) < 0 {
 		return nil
 	}
 	if !e.used.Load() {
@@ -62,12 +70,12 @@ func (m *Map[V]) Pin(key string) *Entry[V] {
 // PinOrCreate is Pin, but makes a missing value with create, which runs with the map's lock held.
 // It returns nil if the map is full and no value could be evicted.
 func (m *Map[V]) PinOrCreate(key string, create func(key string) V) *Entry[V] {
-	if e := m.Pin(key); e != nil {
+	if e := m.pin(key); e != nil {
 		return e
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if e := m.Pin(key); e != nil {
+	if e := m.pin(key); e != nil {
 		return e
 	}
 	if len(m.ring) >= m.size && !m.evict() {
@@ -82,7 +90,11 @@ func (m *Map[V]) PinOrCreate(key string, create func(key string) V) *Entry[V] {
 		m.ring[m.hand], m.ring[last] = e, m.ring[m.hand]
 		m.hand++
 	}
-	m.entries.Store(e.key, e)
+	if t := m.table.Load(); t.fits(len(m.ring)) {
+		t.add(e)
+	} else {
+		m.table.Store(newTable(m.ring))
+	}
 	return e
 }
 
@@ -96,7 +108,7 @@ func (m *Map[V]) evict() bool {
 		e := m.ring[m.hand]
 		recent := e.used.Swap(false) && step < sweep
 		if !recent && e.pins.Load() == 0 && (m.idle == nil || m.idle(e.Value)) && e.pins.CompareAndSwap(0, evicted) {
-			m.entries.Delete(e.key)
+			m.table.Load().remove(e)
 			last := len(m.ring) - 1
 			m.ring[m.hand], m.ring[last] = m.ring[last], nil
 			m.ring = m.ring[:last]
@@ -107,11 +119,14 @@ func (m *Map[V]) evict() bool {
 	return false
 }
 
-// All yields every key and value, in no order, without pinning them or holding a lock.
+// All yields every key and value, in no order, without pinning them or holding the lock.
 func (m *Map[V]) All() iter.Seq2[string, V] {
 	return func(yield func(string, V) bool) {
-		for _, v := range m.entries.Range {
-			if e := v.(*Entry[V]); !yield(e.key, e.Value) {
+		m.mu.Lock()
+		entries := slices.Clone(m.ring)
+		m.mu.Unlock()
+		for _, e := range entries {
+			if !yield(e.key, e.Value) {
 				return
 			}
 		}
