@@ -19,21 +19,23 @@ const (
 // A window follows a cohort: the first calls admitted under one limit. A window of completed calls
 // would see the fast ones first, and blame them on the wrong limit.
 type window struct {
+	// These change with every call, so they share a cache line.
+	drops tally
+	later int // answers to calls admitted after the cohort
+
 	size     int
 	first    uint64 // the first call of the cohort
 	opened   time.Time
-	calls    []member
-	running  int
-	failed   int       // of the cohort
-	timeouts int       // of those, the slow ones
-	ignored  int       // of the cohort
-	later    int       // answers to calls admitted after the cohort
 	due      time.Time // when it is next worth trying to close
-	loads    int       // sum of the in-flight counts at admission
-	excluded float32   // the most seconds that a call has run without their counting as latency
+	calls    []member
+	loads    int // sum of the in-flight counts at admission
 	peak     int
+	excluded float32 // the most seconds that a call has run without their counting as latency
 	blocked  bool
-	drops    tally
+
+	// Counts of the cohort's calls.
+	running, ignored, failed int
+	timeouts                 int // the failures that were slow
 }
 
 // member is a call of a cohort, in 8 bytes so that an idle dependency stays small.
@@ -77,8 +79,9 @@ func (w *window) reset(size int) {
 }
 
 func (w *window) observe(now time.Time, e *Event) {
-	w.blocked = w.blocked || e.Kind == Blocked
 	switch e.Kind {
+	case Blocked:
+		w.blocked = true
 	case Started:
 		w.start(now, e)
 	case Finished:
@@ -91,7 +94,9 @@ func (w *window) start(now time.Time, e *Event) {
 		w.first, w.opened, w.due = e.Call, now, now.Add(minWindow)
 	}
 	w.drops.calls++
-	w.peak = max(w.peak, e.InFlight)
+	if e.InFlight > w.peak {
+		w.peak = e.InFlight
+	}
 	if len(w.calls) < w.size {
 		w.calls = append(w.calls, member{w.clock(now), running})
 		w.running++
@@ -110,7 +115,7 @@ func (w *window) finish(now time.Time, e *Event) {
 	i := e.Call - w.first
 	if i >= uint64(len(w.calls)) {
 		if e.Outcome == Answered {
-			if w.later++; w.over() {
+			if w.later++; w.later == overtaken*w.size {
 				w.due = w.opened.Add(minWindow)
 			}
 		}

@@ -61,14 +61,17 @@ type Breaker struct {
 	watch stopwatch
 	state atomic.Uint32 // written under mu; lets Check skip the lock while closed
 
-	mu       sync.Mutex
+	// Guarded by mu, but seldom written.
 	rule     rule
 	recovery *recovery // nil while closed
-	load     load
-	lastVoid uint64 // calls up to this one predate the last opening or closing, and decide nothing
-	totals   Counts
-	refused  uint64
+	lastVoid uint64    // calls up to this one predate the last opening or closing, and decide nothing
 	changes  changeLog
+
+	// Written by every call, so kept off the cache lines that every call reads.
+	mu      sync.Mutex
+	load    load
+	totals  Counts
+	refused uint64
 
 	// Both are made when first needed.
 	turn chan struct{} // held by the one waiter that watches the clock; the rest queue for it
