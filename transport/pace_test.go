@@ -41,6 +41,16 @@ func TestAPauseHoldsOnlyTheCredentialThatEarnedIt(t *testing.T) {
 	}
 }
 
+func TestPaceStatsCountTheRefusalsOfEveryCredential(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, transport.Config{Mode: transport.FailFast, Disable: transport.StageRetry}, status(429, "Retry-After", "20"))
+		for _, credential := range []string{"a", "b", "a", "b", "b"} {
+			do(r, post(t.Context(), "Authorization", credential))
+		}
+		want(t, "refused", r.stats().Pace.Refused, 3)
+	})
+}
+
 func TestSpentCreditSlowsNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, transport.Config{}, answer(429, `{"error":{"type":"insufficient_quota"}}`, "Retry-After", "20"))
