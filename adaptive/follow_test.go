@@ -122,9 +122,9 @@ func TestAutoNoticesCallersWhoAreRefusedWithoutWaiting(t *testing.T) {
 }
 
 func TestAutoIgnoresDelaysAsShortAsItsOwnSchedulers(t *testing.T) {
-	d := driveAuto(t)
+	d := drive(t, adaptive.Auto{}, adaptive.Limits{Initial: 20, Min: 1, Max: 100})
 	d.idle(1000, 200*time.Microsecond)
-	if limits := d.against(100, 100, math.MaxInt32, 400*time.Microsecond); !slices.IsSorted(limits) {
+	if limits := d.against(100, 200, math.MaxInt32, 400*time.Microsecond); !slices.IsSorted(limits) {
 		t.Errorf("limits %v", limits)
 	}
 }

@@ -18,16 +18,15 @@ func steeringAuto(t *testing.T) *driver {
 	return d
 }
 
-// until plays rounds of 40 ms until done, and returns how many it took.
-func (d *driver) until(t *testing.T, demand, slots int, done func() bool) (rounds int) {
+// until plays rounds of 40 ms until done.
+func (d *driver) until(t *testing.T, demand, slots int, done func() bool) {
 	t.Helper()
-	for ; !done(); rounds++ {
+	for rounds := 0; !done(); rounds++ {
 		if rounds == 1000 {
 			t.Fatalf("still waiting at %+v", d.Decision)
 		}
 		d.against(1, demand, slots, 40*ms)
 	}
-	return rounds
 }
 
 // capped is like against, for a dependency that refuses the calls beyond slots and those that fail picks.
@@ -72,15 +71,11 @@ func TestAutoChecksAgainWhileItTakesErrorsAsNormal(t *testing.T) {
 func TestAutoRestoresTheLimitOnlyAfterTwoWindowsThatAreNoBetter(t *testing.T) {
 	d := warmAuto(t)
 	d.against(50, 100, math.MaxInt32, 40*ms)
-	before, lightest := d.Limit, 0
-	for rounds := 0; d.Reason != adaptive.ReasonRestored && rounds < 100; rounds++ {
-		if d.Limit < before {
-			lightest++
-		}
-		d.against(1, 100, math.MaxInt32, 400*ms)
-	}
-	if d.Limit != before || lightest < 2 {
-		t.Errorf("limit %d after %d rounds at a lighter load, want %d after 2 or more", d.Limit, lightest, before)
+	before := d.Limit
+	limits := d.against(10, 100, math.MaxInt32, 400*ms)
+	lighter := slices.DeleteFunc(slices.Clone(limits), func(limit int) bool { return limit >= 100 })
+	if len(lighter) < 2 || limits[slices.Index(limits, lighter[0])+len(lighter)] < before {
+		t.Errorf("limits %v, want two or more lighter ones and then %d again", limits, before)
 	}
 }
 
@@ -123,5 +118,33 @@ func TestAutoLowersItsBaselineAtOnceWhenCallsGetFaster(t *testing.T) {
 	d := steeringAuto(t)
 	if d.against(10, 55, math.MaxInt32, 10*ms); d.Baseline > 15*time.Millisecond {
 		t.Errorf("baseline %v, want about 10ms", d.Baseline)
+	}
+}
+
+func TestAutoLeavesAProbeAtTheCapacityItFound(t *testing.T) {
+	d := steeringAuto(t)
+	d.until(t, 500, 20, func() bool { return d.Reason == adaptive.ReasonProbe })
+	if d.until(t, 500, 20, func() bool { return d.Reason != adaptive.ReasonProbe }); d.Limit < 20 || d.Limit > 25 {
+		t.Errorf("limit %d after a probe at 20 slots", d.Limit)
+	}
+}
+
+func TestAutoStepsBackFromACapAtOnce(t *testing.T) {
+	d := warmAuto(t)
+	limits := d.capped(400, 80, 60, none)[100:]
+	for i := range limits[:len(limits)-2] {
+		if limits[i] > 61 && min(limits[i+1], limits[i+2]) >= limits[i] {
+			t.Fatalf("limits %v at a cap of 60", limits[i:])
+		}
+	}
+}
+
+func TestAutoProbesWhenItsMinimumStopsTheCuts(t *testing.T) {
+	d := drive(t, adaptive.Auto{}, adaptive.Limits{Initial: 50, Min: 48, Max: 200})
+	d.idle(240, 40*ms)
+	d.against(600, 500, 50, 40*ms)
+	d.until(t, 500, 50, func() bool { return d.Reason == adaptive.ReasonRestored })
+	if limits := d.against(25, 500, math.MaxInt32, 200*ms); d.Baseline != 200*ms {
+		t.Errorf("baseline %v after limits %v", d.Baseline, limits)
 	}
 }

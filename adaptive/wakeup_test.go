@@ -180,3 +180,16 @@ func TestCoDelShedsOthersWhenHighCallersStandInLine(t *testing.T) {
 		wantWait(t, l.Limiter, 20*ms, adaptive.ErrLimitExceeded)
 	})
 }
+
+func TestNothingRunsOnceNobodyWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &fixed{Decision: adaptive.Decision{Limit: 1, AgeAfter: 10 * ms}}
+		l := newLimiter(t, adaptive.Config{Algorithm: f, CoDel: testCoDel.CoDel, MaxWait: ms})
+		hold(t, l, 1)
+		wantWait(t, l, ms, adaptive.ErrLimitExceeded)
+		time.Sleep(time.Hour)
+		if synctest.Wait(); len(f.heard(adaptive.Aged)) > 0 {
+			t.Error("a timer looked at the calls' ages")
+		}
+	})
+}
