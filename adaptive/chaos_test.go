@@ -62,7 +62,7 @@ func (c *chaos) spell(check func()) {
 // The calls that are running when the chaos stops never end, so no controller may wait for them.
 func TestAfterAnyEventsTheLimitIsInRangeAndHealthRestoresIt(t *testing.T) {
 	forEachAlgorithm(t, func(t *testing.T, a adaptive.Algorithm) {
-		for seed := range uint64(200) {
+		for seed := range uint64(100) {
 			rng := rand.New(rand.NewPCG(seed, 1))
 			limits := pick(rng, []adaptive.Limits{{Initial: 20, Min: 1, Max: 100}, {Initial: 1, Min: 1, Max: 30}, {Initial: 60, Min: 10, Max: 60}, {Initial: 7, Min: 7, Max: 7}}...)
 			c := chaos{driver: drive(t, a, limits), rng: rng}

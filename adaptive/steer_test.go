@@ -133,7 +133,7 @@ func TestAutoStepsBackFromACapAtOnce(t *testing.T) {
 	d := warmAuto(t)
 	limits := d.capped(400, 80, 60, none)[100:]
 	for i := range limits[:len(limits)-2] {
-		if limits[i] > 61 && min(limits[i+1], limits[i+2]) >= limits[i] {
+		if limits[i] > 60 && min(limits[i+1], limits[i+2]) >= limits[i] {
 			t.Fatalf("limits %v at a cap of 60", limits[i:])
 		}
 	}

@@ -70,6 +70,7 @@ func TestANewcomerDoesNotTakeAWaitersPlaceWhenTheLimitRises(t *testing.T) {
 		l := newLimiter(t, adaptive.Config{Algorithm: f})
 		hold(t, l, 1)
 		time.AfterFunc(ms, func() {
+			synctest.Wait()
 			f.Limit = 2
 			if _, err := l.TryAcquire(); err == nil {
 				t.Error("the newcomer was admitted")
@@ -85,6 +86,7 @@ func TestANewcomerDoesNotTakeAWaitersPlaceWhenACallAges(t *testing.T) {
 		l := newLimiter(t, adaptive.Config{Algorithm: f})
 		hold(t, l, 1)
 		time.AfterFunc(time.Second, func() {
+			synctest.Wait()
 			f.Limit = 2
 			_, _ = l.TryAcquire()
 		})
