@@ -9,6 +9,7 @@ import (
 type normal struct {
 	latency level   // the baseline
 	drops   tally   // errors that have nothing to do with load
+	wander  float64 // the share by which the baseline has lately moved by itself
 	proven  bool    // the baseline rests on long calm, or on a load too light to matter
 	hold    float64 // seconds for which a call keeps its permit; at least the baseline
 }
@@ -21,9 +22,12 @@ const (
 
 	minTolerated = 500e-6 // seconds; a shorter delay is as likely to be our own scheduler's
 
+	maxWander   = 0.6
+	wanderDecay = 0.995 // in each window
+
 	// Multiples of the baseline.
-	slowRatio  = 1.15
-	piledRatio = 2.2
+	slowRatio    = 1.15
+	doubledRatio = 2.2
 )
 
 // A reading is a sample judged against normal.
@@ -31,7 +35,8 @@ type reading struct {
 	queued  float64 // calls waiting at the dependency, by Vegas: throughput × extra latency
 	wanted  float64 // how many should be
 	slow    bool    // latency is too high for chance to explain
-	piled   bool    // so slow, and with so many calls in flight, that it cannot wait until the limit is full
+	doubled bool    // and more than twice the baseline
+	piled   bool    // and with so many calls in flight that it cannot wait until the limit is full
 	refused bool    // drops are too many for chance to explain
 }
 
@@ -50,10 +55,11 @@ func (n normal) read(s sample) reading {
 	throughput := s.load / (n.hold + max(0, extra))
 	// A queue adds the same delay to every call, so it should be judged against the mean hold;
 	// contention multiplies each call's time, so against the baseline. This lies between.
-	tolerated := max(queueShare*math.Sqrt(base*n.hold), 1.25*noise*base, minTolerated)
+	tolerated := max(queueShare*math.Sqrt(base*n.hold), max(1.25*noise, n.wander)*base, minTolerated)
 	r.queued, r.wanted = throughput*extra, throughput*tolerated+queueFloor
 	r.slow = s.latency.log-2*noise > n.latency.log+math.Log(slowRatio) && r.queued > r.wanted
-	r.piled = r.slow && s.latency.log-noise > n.latency.log+math.Log(piledRatio) && s.load >= minCohort/2
+	r.doubled = r.slow && s.latency.log-noise > n.latency.log+math.Log(doubledRatio)
+	r.piled = r.doubled && s.load >= minCohort/2
 	return r
 }
 
@@ -80,6 +86,17 @@ func (n normal) differ(s, t sample) bool {
 // apart reports whether l and m are further apart than chance and a few percent explain.
 func (n normal) apart(l, m level) bool {
 	return l.known() && m.known() && math.Abs(l.log-m.log) > 0.05+2*n.noise(l, m)
+}
+
+// watch learns how much latency wanders from two windows in a row: what the change in load cannot explain.
+func (n *normal) watch(before, s sample) {
+	n.wander *= wanderDecay
+	if !before.latency.known() || !s.latency.known() {
+		return
+	}
+	change, load := s.latency.log-before.latency.log, math.Log(s.load/before.load)
+	unexplained := max(change-1.5*max(load, 0), 1.5*min(load, 0)-change) - 3*n.noise(before.latency, s.latency)
+	n.wander = min(maxWander, n.wander+max(0, min(unexplained, maxWander/3)))
 }
 
 // refresh learns what it safely can from a window at full load.

@@ -30,20 +30,21 @@ func (m *model) steer(limit float64, why Reason) {
 
 func (m *model) nextSteering(s sample) {
 	t, n := &m.steerer, &m.normal
+	n.watch(m.last, s)
 	r := n.read(s)
 	m.recent = m.recent.merge(s.drops, recentMemory)
 	n.refresh(s, r)
-	t.count(s, r)
 	t.summit = max(m.limit, peakDecay*t.summit)
 	if n.apart(t.latency, s.latency) {
 		t.latency = level{}
 	}
 	t.latency = t.latency.merge(s.latency, 2*s.latency.calls)
-	if t.capped = !r.slow && (t.capped || r.refused); t.capped {
+	if t.capped = !r.doubled && (t.capped || r.refused && !r.slow); t.capped {
 		// Nothing queues behind a cap, so latency is the baseline and has no say.
 		n.blend(s.latency, longMemory)
-		r.queued, r.wanted = 0, queueShare*s.load/2+2*queueFloor
+		r.slow, r.queued, r.wanted = false, 0, queueShare*s.load/2+2*queueFloor
 	}
+	t.count(s, r)
 	used := min(m.limit, float64(s.peak))
 	switch {
 	case t.heavy >= heavyWindows || s.blocked && !t.capped && (!n.proven || r.excess() > 0 && t.sunk(m.limit)):

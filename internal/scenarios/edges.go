@@ -32,6 +32,10 @@ var Edges = []Case{
 	edge("thrash-fleet", overloaded, api, 100*ms, 8, at(10*sec, 300, thrashing(32)), at(40*sec, 1300, thrashing(32))),
 	edge("fleet-40", overloaded, api, 100*ms, 40, at(10*sec, 800, server{Slots: 64}), at(30*sec, 2800, server{Slots: 64})),
 	edge("fleet-llm", overloaded, llm, 6*sec, 8, at(200*sec, 6, server{Slots: 40}), at(1500*sec, 26, server{Slots: 40})),
+	edge("drift-on-slots", overloaded, api, 200*ms, 1, drifting(2*sec, 700, server{Slots: 16})...),
+	edge("drift-on-cap", overloaded, api, 2*sec, 1, drifting(2*sec, 600, server{Cap: 12})...),
+	edge("fast-drift-on-slots", overloaded, api, 200*ms, 1, drifting(sec/2, 700, server{Slots: 16})...),
+	edge("fast-drift-on-cap", overloaded, api, 2*sec, 1, drifting(sec/2, 600, server{Cap: 12})...),
 	edge("cap-200", overloaded, work{Median: 400 * ms, Sigma: 0.4}, 10*sec, 1, at(60*sec, 700, server{Cap: 200})),
 	edge("cap-2", overloaded, api, 2*sec, 1, at(120*sec, 100, server{Cap: 2})),
 }
@@ -50,4 +54,14 @@ func thrashing(knee int) server { return server{Knee: knee, Thrash: 1.4} }
 // alternate returns five rounds of normal speed and then slower.
 func alternate(each time.Duration, rate, slower float64) []phase {
 	return slices.Repeat([]phase{at(each, rate, server{}), at(each, rate, server{Slower: slower})}, 5)
+}
+
+// drifting returns a minute in which s changes speed at the given interval, whatever its load.
+func drifting(each time.Duration, rate float64, s server) (phases []phase) {
+	speeds := []float64{1, 1, 1.2, 1.6, 1.2, 1.7, 1.3, 1.9, 1.4, 1.1}
+	for i := range int(time.Minute / each) {
+		s.Slower = speeds[i%len(speeds)]
+		phases = append(phases, at(each, rate, s))
+	}
+	return phases
 }
