@@ -83,6 +83,21 @@ func (l *Limiter) TryAcquire() (*Permit, error) {
 	return p, nil
 }
 
+// TryInto makes p a permit if one is free, and reports whether it did. It saves an allocation for
+// a caller that keeps the permit inside a struct of its own, and falls back to one of the other
+// methods: a failure is not counted as a refusal. A Permit serves once, and must not be copied.
+func (l *Limiter) TryInto(p *Permit) bool {
+	now := l.lock()
+	if p.limiter != nil || l.queue.len > 0 || l.full() {
+		l.unlock(now, nil)
+		return false
+	}
+	p.limiter = l
+	l.admit(now, p)
+	l.unlock(now, p)
+	return true
+}
+
 // Acquire returns a permit, waiting for one as long as that is worthwhile. With no sign of
 // overload callers wait in order, within [Config.MaxWait]. Under overload, if more keep coming than
 // can be served, they wait for about as long as a call takes. The error is [ErrLimitExceeded] or that of ctx.

@@ -289,3 +289,18 @@ func TestPanickingHookLosesNoPermit(t *testing.T) {
 		t.Errorf("%d in flight and %d queued", s.InFlight, s.Queued)
 	}
 }
+
+func TestTryIntoAdmitsOnceAndCountsNoRefusal(t *testing.T) {
+	l := newLimiter(t, adaptive.Config{Max: 1})
+	var first, second adaptive.Permit
+	if !l.TryInto(&first) || l.TryInto(&second) {
+		t.Fatal("want the first admitted and not the second")
+	}
+	first.Release(adaptive.Answered)
+	if l.TryInto(&first) || !l.TryInto(&second) {
+		t.Error("want a used permit turned down, and a fresh one admitted")
+	}
+	if s := l.Stats(); s.Admitted != 2 || s.Refused != 0 || s.InFlight != 1 {
+		t.Errorf("%d admitted, %d refused and %d in flight", s.Admitted, s.Refused, s.InFlight)
+	}
+}

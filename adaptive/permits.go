@@ -43,10 +43,12 @@ func (s *permits) retire(now time.Time, p *Permit) {
 	p.out = false
 	switch {
 	case p.outcome == Answered:
-		if s.holds < holdMemory {
+		if change := p.latency(now) - s.meanHold; s.holds == holdMemory {
+			s.meanHold += change / holdMemory
+		} else {
 			s.holds++
+			s.meanHold += change / time.Duration(s.holds)
 		}
-		s.meanHold += (p.latency(now) - s.meanHold) / time.Duration(s.holds)
 	case p.outcome == Overloaded && s.known(p):
 		hold := s.meanHold
 		if s.holds == 0 {

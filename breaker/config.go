@@ -35,7 +35,8 @@ type Config struct {
 	// not probe together. The default is 250 ms, or MaxOpen if less.
 	MinOpen time.Duration
 
-	// MaxOpen is where the doubling stops. The default is 8 × MinOpen, which is 2 s.
+	// MaxOpen is the longest time between probes. From half of it, the time grows by 5% a probe
+	// and no longer doubles. The default is 8 × MinOpen, which is 2 s.
 	MaxOpen time.Duration
 
 	// Probes is how many calls a half-open breaker lets through, and how many must succeed to close

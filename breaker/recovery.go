@@ -104,6 +104,10 @@ func (r *recovery) settle(seq uint64, o Outcome) {
 	}
 }
 
-func (r *recovery) longerPause() time.Duration { return min(2*r.pause, r.cfg.MaxOpen, forever) }
+// longerPause takes the last doubling in small steps: most outages are short, and every moment
+// that the breaker stays open after one is more outage.
+func (r *recovery) longerPause() time.Duration {
+	return min(max(min(2*r.pause, r.cfg.MaxOpen/2), r.pause+r.pause/20), r.cfg.MaxOpen, forever)
+}
 
 func jitter(d time.Duration) time.Duration { return d - d/4 + rand.N(d/2+1) }

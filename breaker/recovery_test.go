@@ -26,7 +26,11 @@ func TestProbesBackOffAtOnePaceHoweverTheyFail(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			b := newOpen(t, breaker.Config{})
 			distinct := map[time.Duration]bool{}
-			for _, want := range []time.Duration{250 * ms, 500 * ms, 1000 * ms, 2000 * ms, 2000 * ms, 2000 * ms} {
+			wants := []time.Duration{250 * ms, 500 * ms, 1000 * ms}
+			for len(wants) < 25 {
+				wants = append(wants, min(wants[len(wants)-1]*105/100, 2000*ms))
+			}
+			for _, want := range wants {
 				start := time.Now()
 				p, _ := b.Wait(t.Context())
 				gap := time.Since(start)

@@ -46,8 +46,8 @@ type Bulkhead struct {
 
 	// The semaphore neither reveals nor bounds its queue, so it is counted here.
 	queued   atomic.Int64
-	inFlight atomic.Int64
 	admitted atomic.Uint64
+	released atomic.Uint64
 	refused  atomic.Uint64
 }
 
@@ -141,7 +141,6 @@ func (b *Bulkhead) joinQueue() bool {
 }
 
 func (b *Bulkhead) admit() (Permit, error) {
-	b.inFlight.Add(1)
 	b.admitted.Add(1)
 	return Permit{b: b}, nil
 }
@@ -163,7 +162,7 @@ func (p *Permit) Release() {
 	if p.b == nil || !atomic.CompareAndSwapUint32(&p.released, 0, 1) {
 		return
 	}
-	p.b.inFlight.Add(-1)
+	p.b.released.Add(1)
 	p.b.sem.Release(1)
 }
 
@@ -179,11 +178,13 @@ type Stats struct {
 
 // Stats returns the current counts.
 func (b *Bulkhead) Stats() Stats {
+	admitted := b.admitted.Load()
+	released := min(b.released.Load(), admitted) // read second, so InFlight never passes the limit
 	return Stats{
 		Limit:    b.cfg.MaxConcurrent,
-		InFlight: int(b.inFlight.Load()),
+		InFlight: int(admitted - released),
 		Queued:   int(b.queued.Load()),
-		Admitted: b.admitted.Load(),
+		Admitted: admitted,
 		Refused:  b.refused.Load(),
 	}
 }

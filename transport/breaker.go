@@ -62,7 +62,7 @@ func (c *call) tellBreaker(a *attempt) {
 	switch outcome := verdicts[a.Verdict].breaker; {
 	case outcome == breaker.Success:
 		c.health = outcome
-		if !c.endsSoon(a) || c.dep.breaker != nil && c.dep.breaker.State() != breaker.Closed {
+		if !a.endsSoon || c.dep.breaker != nil && c.dep.breaker.State() != breaker.Closed {
 			c.pass.Answered()
 		}
 	case outcome == breaker.Ignored, a.Err == nil:

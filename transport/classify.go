@@ -25,7 +25,7 @@ func (c *call) judge(a *attempt) {
 			panic(fmt.Sprintf("transport: Config.Classify returned %v, which is not a verdict", a.Verdict))
 		}
 	}
-	c.verdict = a.Verdict
+	c.verdict, a.endsSoon = a.Verdict, c.endsSoon(a)
 	c.dep.counts.attempts[a.Verdict].Add(1)
 
 	// The pacer goes first, so that a call woken by the others already finds the pause.

@@ -30,24 +30,9 @@ func CredentialKey(req *http.Request) string {
 // splitHost returns the two halves of a host key. Leaving the caller to join them lets the
 // compiler do so on the stack.
 func splitHost(u *url.URL) (host, port string) {
-	host = u.Host
-	colon, plain := -1, true
-	for i := range len(host) {
-		switch c := host[i]; {
-		case c >= 'a' && c <= 'z':
-		case c == ':':
-			colon = i
-		case c == ']':
-			colon = -1
-		case c >= 'A':
-			plain = false
-		}
-	}
-	if colon >= 0 {
-		host, port = host[:colon], host[colon:]
-	}
-	if !plain {
-		host = strings.ToLower(host)
+	host = strings.ToLower(u.Host)
+	if i := strings.LastIndexByte(host, ':'); i >= 0 && !strings.HasSuffix(host, "]") {
+		host, port = host[:i], host[i:]
 	}
 	host = strings.TrimSuffix(host, ".")
 	switch {
@@ -65,6 +50,9 @@ var credentialHeaders = []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goo
 
 // credentialOf returns the secret that says whose quota req spends, or "" if it is anonymous.
 func credentialOf(req *http.Request) (credential string) {
+	if len(req.Header) == 0 {
+		return ""
+	}
 	for _, name := range credentialHeaders {
 		for _, value := range req.Header[name] {
 			credential += value // allocates only in the rare request that has two

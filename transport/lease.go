@@ -33,8 +33,9 @@ type lease struct {
 	health  breaker.Outcome  // and pass
 	verdict Verdict
 
-	finished atomic.Bool
-	unwatch  atomic.Pointer[func() bool] // set once the context is being watched
+	finished    atomic.Bool
+	firstPermit adaptive.Permit             // room for one, to save an allocation
+	unwatch     atomic.Pointer[func() bool] // set once the context is being watched
 }
 
 // finish gives back all that the call holds. Only the first call acts, whichever goroutine makes it.

@@ -26,6 +26,10 @@ func (d *dependency) limitChanged(change adaptive.Change) {
 }
 
 func (c *call) acquireLimiter() (err error) {
+	if c.dep.limiter.TryInto(&c.firstPermit) {
+		c.permit = &c.firstPermit
+		return nil
+	}
 	switch l := c.dep.limiter; c.mode {
 	case Protect:
 		ctx, cancel := c.queueContext()
@@ -57,7 +61,7 @@ func (c *call) tellLimiter(a *attempt) {
 	}
 	switch {
 	case c.permit == nil:
-	case c.endsSoon(a):
+	case a.endsSoon:
 		c.permit.Pause() // the release, or else the watchlist, reports it
 	default:
 		c.permit.Report(c.outcome)

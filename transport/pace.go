@@ -117,8 +117,7 @@ func (c *call) tellPacer(a *attempt) {
 
 // tightestQuota returns the reported limit that has room for the fewest calls like this one.
 func (c *call) tightestQuota(h http.Header) (tightest hint.Quota, found bool) {
-	var buf [4]hint.Quota
-	quotas := hint.AppendQuotas(buf[:0], h)
+	quotas := hint.AppendQuotas(nil, h)
 	if c.dep.cfg.PaceByProviderHeaders {
 		quotas = hint.AppendProviderQuotas(quotas, h, time.Now())
 	}

@@ -19,6 +19,7 @@ type attempt struct {
 	Attempt
 	hint      hint.Hint
 	turn      ratelimit.Turn
+	endsSoon  bool // see call.endsSoon
 	neverSent bool // proven, not guessed
 	repeat    bool // we or net/http sent the request before
 }
@@ -30,7 +31,8 @@ func (c *call) send(req *http.Request, a *attempt) {
 		c.upload = nil
 	}
 	c.token = retrybudget.Permit{} // spent, like the turn
-	a.turn, c.turn = c.turn, ratelimit.Turn{}
+	a.turn = c.turn
+	c.turn = ratelimit.Turn{}
 
 	ctx := c.ctx
 	timeout := c.attemptTimeout()

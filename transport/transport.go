@@ -5,8 +5,10 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/weir/weir/breaker"
 	"github.com/weir/weir/internal/keymap"
@@ -27,6 +29,7 @@ type Transport struct {
 
 	dependencies *keymap.Map[*dependency]
 	overflow     *keymap.Map[*dependency] // holds one, from when it is first needed
+	shortcut     atomic.Pointer[shortcut]
 	watchlist    *watchlist
 }
 
@@ -95,9 +98,32 @@ func (t *Transport) pin(req *http.Request, key string) *keymap.Entry[*dependency
 		key = t.cfg.Key(req)
 	}
 	if key == "" {
-		host, port := splitHost(req.URL)
-		key = host + port
+		return t.pinHost(req.URL)
 	}
+	return t.pinKey(key)
+}
+
+// A shortcut leads from a URL to its dependency without making the key. Most transports call one host.
+type shortcut struct {
+	scheme, host string
+	entry        *keymap.Entry[*dependency]
+}
+
+func (t *Transport) pinHost(u *url.URL) *keymap.Entry[*dependency] {
+	s := t.shortcut.Load()
+	same := s != nil && s.host == u.Host && s.scheme == u.Scheme
+	if same && s.entry.Pin() {
+		return s.entry
+	}
+	host, port := splitHost(u)
+	e := t.pinKey(host + port)
+	if (s == nil || same) && e.Value.key != OverflowKey {
+		t.shortcut.Store(&shortcut{strings.Clone(u.Scheme), strings.Clone(u.Host), e})
+	}
+	return e
+}
+
+func (t *Transport) pinKey(key string) *keymap.Entry[*dependency] {
 	if e := t.dependencies.PinOrCreate(key, t.newDependency); e != nil {
 		return e
 	}
