@@ -26,6 +26,7 @@ func (Auto) NewController(l Limits) (Controller, error) {
 type auto struct {
 	model    model
 	view     Decision
+	changed  bool
 	window   window
 	ramp     ramp
 	lateness lateness
@@ -37,7 +38,7 @@ func (c *auto) Observe(now time.Time, e Event) Decision {
 }
 
 // observe is Observe without the copying, which would cost more than most events do.
-// It leaves the decision in c.view.
+// It leaves the decision in c.view, and sets c.changed if that may be a new one.
 func (c *auto) observe(now time.Time, e *Event) {
 	c.window.observe(now, e)
 	switch {
@@ -53,7 +54,7 @@ func (c *auto) observe(now time.Time, e *Event) {
 	}
 	if c.model.phase == following {
 		if patience := c.follow(now, e); patience != c.view.Patience {
-			c.view.Patience = patience
+			c.view.Patience, c.changed = patience, true
 		}
 	}
 }
@@ -63,7 +64,7 @@ func (c *auto) adopt(m model) {
 	if m.phase != c.model.phase {
 		c.lateness = 0
 	}
-	c.model, c.view = m, m.view()
+	c.model, c.view, c.changed = m, m.view(), true
 	c.ramp.ceiling = 2 * m.limit
 	c.window.reset(m.cohort())
 }
@@ -76,7 +77,7 @@ const blindLimit = 1000
 func (c *auto) follow(now time.Time, e *Event) time.Duration {
 	m := &c.model
 	if e.Outcome == Answered && c.view.AgeAfter == 0 {
-		c.view.AgeAfter = lateAfter(e.Latency) // the best guess until there is a baseline
+		c.view.AgeAfter, c.changed = lateAfter(e.Latency), true // the best guess until there is a baseline
 	}
 	c.lateness.observe(e, c.view.AgeAfter)
 	if c.ramp.next.IsZero() {
@@ -94,7 +95,7 @@ func (c *auto) follow(now time.Time, e *Event) time.Duration {
 			c.ramp.advance(now, m.limit, c.view.Baseline)
 		}
 		m.move(c.ramp.raise(m.limit), ReasonDemand)
-		c.view.Limit, c.view.Reason = whole(m.limit), m.reason
+		c.view.Limit, c.view.Reason, c.changed = whole(m.limit), m.reason, true
 	}
 	return 0
 }

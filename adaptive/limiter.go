@@ -182,7 +182,8 @@ func (l *Limiter) observe(now time.Time, e *Event) {
 	c, isAuto := l.controller.(*auto)
 	if !isAuto {
 		l.apply(now, l.controller.Observe(now, *e))
-	} else if c.observe(now, e); c.view != l.decision {
+	} else if c.observe(now, e); c.changed {
+		c.changed = false
 		l.apply(now, c.view)
 	}
 }
