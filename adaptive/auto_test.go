@@ -198,3 +198,11 @@ func TestAutoIsNotMisledByPauses(t *testing.T) {
 		t.Errorf("baseline %v, want the faster half's 10ms", d.Baseline)
 	}
 }
+
+func TestAutoRecoversOnCallsThatAreNotSamples(t *testing.T) {
+	d := driveAuto(t)
+	d.saturate(200, time.Minute, adaptive.Overloaded)
+	if d.saturate(50, ms, adaptive.Ignored); d.Limit != 20 {
+		t.Errorf("limit %d once the failures have stopped, want 20", d.Limit)
+	}
+}

@@ -37,8 +37,8 @@ type Config struct {
 	// By default the algorithm tells.
 	CoDel *CoDel
 
-	// OnChange hears of each move of the limit. It runs outside the limiter's lock, on the
-	// goroutine that caused the move, so it may be called concurrently.
+	// OnChange hears of each move of the limit. It runs outside the limiter's lock, on a caller's
+	// goroutine or a timer's, so it may be called concurrently and must not panic.
 	OnChange func(Change)
 }
 

@@ -9,9 +9,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/brief"
 	"github.com/weir/weir/internal/clock"
 )
 
@@ -23,7 +23,7 @@ var ErrLimitExceeded = errors.New("adaptive: concurrency limit exceeded")
 // closing. Make one with [New].
 type Limiter struct {
 	// What every call writes comes first, to share a cache line with the lock.
-	mu      sync.Mutex
+	mu      brief.Mutex
 	permits permits
 
 	controller Controller

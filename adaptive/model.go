@@ -48,14 +48,14 @@ func (m model) next(now time.Time, s sample) model {
 		m.steer(min(m.limit, s.load)/2, ReasonOverload)
 		return m
 	}
-	if !s.latency.known() && s.drops.drops == 0 {
-		return m
-	}
 	if !m.normal.latency.known() {
 		m.normal.rebase(s.latency)
 	}
 	if m.down && !m.normal.read(s).troubled() {
 		return m.recovered()
+	}
+	if !s.latency.known() && s.drops.drops == 0 {
+		return m
 	}
 	m.down = false
 	switch m.phase {

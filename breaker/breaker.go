@@ -31,10 +31,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/brief"
 	"github.com/weir/weir/internal/clock"
 )
 
@@ -68,8 +68,9 @@ type Breaker struct {
 	changes  changeLog
 
 	// Written by every call, so kept off the cache lines that every call reads.
-	mu      sync.Mutex
+	mu      brief.Mutex
 	load    load
+	outage  outageRule // the default rule, here to share the lock's cache lines
 	totals  Counts
 	refused uint64
 
@@ -87,7 +88,7 @@ func New(cfg Config) (*Breaker, error) {
 	if cfg.ConsecutiveFailures > 0 || cfg.needsWindow() {
 		b.rule = newFixedRules(&b.cfg)
 	} else {
-		b.rule = new(outageRule)
+		b.rule = &b.outage
 	}
 	return b, nil
 }

@@ -30,6 +30,9 @@ func (s State) String() string {
 	}
 }
 
+// MarshalText returns the name, so that it is one in JSON too.
+func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
 // Reason says why the state changed, in words fit for a log line or a label.
 type Reason string
 

@@ -42,12 +42,12 @@ type Config struct {
 // [Bulkhead.Do]. It is safe for concurrent use.
 type Bulkhead struct {
 	cfg Config
-	sem *semaphore.Weighted
 
 	// The semaphore neither reveals nor bounds its queue, so it is counted here.
 	queued   atomic.Int64
 	admitted atomic.Uint64
 	released atomic.Uint64
+	sem      semaphore.Weighted // not a pointer, so that it shares a cache line with the counts
 	refused  atomic.Uint64
 }
 
@@ -63,7 +63,7 @@ func New(cfg Config) (*Bulkhead, error) {
 	}
 	cfg.MaxConcurrent = cmp.Or(cfg.MaxConcurrent, 10_000)
 	cfg.MaxQueue = cmp.Or(cfg.MaxQueue, cfg.MaxConcurrent)
-	return &Bulkhead{cfg: cfg, sem: semaphore.NewWeighted(int64(cfg.MaxConcurrent))}, nil
+	return &Bulkhead{cfg: cfg, sem: *semaphore.NewWeighted(int64(cfg.MaxConcurrent))}, nil
 }
 
 // TryAcquire returns a permit if one is free and nobody is waiting for it, and otherwise [ErrFull].

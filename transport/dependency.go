@@ -23,12 +23,14 @@ type dependency struct {
 	pacers   *pacers
 	limiter  *adaptive.Limiter
 
-	counts counts
-	log    *eventLog
+	log *eventLog
 
 	keepUntil atomic.Pointer[time.Time] // the end of a pause or of an open time
 	tripped   atomic.Bool               // the breaker is held open by hand
 	leaky     atomic.Bool               // Config.RateLimit has made a call wait after paying
+
+	_      [32]byte // every call writes the counts, and reads the rest from another cache line
+	counts counts
 }
 
 func newDependency(key string, cfg *Config) *dependency {
