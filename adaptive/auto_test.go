@@ -202,7 +202,7 @@ func TestAutoIsNotMisledByPauses(t *testing.T) {
 func TestAutoRecoversOnCallsThatAreNotSamples(t *testing.T) {
 	d := driveAuto(t)
 	d.saturate(200, time.Minute, adaptive.Overloaded)
-	if d.saturate(50, ms, adaptive.Ignored); d.Limit != 20 {
+	if d.saturate(300, ms, adaptive.Ignored); d.Limit != 20 {
 		t.Errorf("limit %d once the failures have stopped, want 20", d.Limit)
 	}
 }

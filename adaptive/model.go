@@ -37,7 +37,7 @@ type model struct {
 	schedule schedule
 
 	fallback float64 // the limit to resume at after an outage; 0 if no capacity is known
-	down     bool    // the last window with any news failed
+	down     bool    // a window has failed, and none since has had answers
 	burned   bool    // a whole window has failed, so silence is no longer taken for health
 }
 
@@ -57,7 +57,7 @@ func (m model) next(now time.Time, s sample) model {
 	if !s.latency.known() && s.drops.drops == 0 {
 		return m
 	}
-	m.down = false
+	m.down = m.down && !s.latency.known()
 	switch m.phase {
 	case following:
 		m.nextFollowing(s)
