@@ -145,6 +145,8 @@ func (m *model) renew() {
 			n.rebase(l.merge(p.origin.latency, longMemory))
 		case n.proven && math.Abs(l.log-n.latency.log) < 3*n.noise(n.latency, l): // it may be chance
 			n.blend(l, 3*l.calls)
+		case !n.apart(p.heavier.latency, l):
+			n.rebase(l.merge(p.heavier.latency, l.calls))
 		default:
 			n.rebase(l)
 		}
@@ -167,7 +169,9 @@ func (m *model) resume() {
 		m.schedule.calm = maxCalm
 		return
 	}
-	m.phase, m.steerer.heavy, m.steerer.summit = steering, 0, 0
+	if m.phase, m.steerer.heavy = steering, 0; !m.probe.routine {
+		m.steerer.summit = 0
+	}
 	m.move(m.probe.limit, ReasonRestored)
 }
 

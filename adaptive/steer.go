@@ -17,6 +17,8 @@ type steerer struct {
 const (
 	gain = 1.0 / 3 // the share of a small error that is corrected at once, as most of it is noise
 
+	summitDecay = 0.998 // in each window
+
 	boldWindows  = 2   // roomy ones, after which each step doubles
 	freeWindows  = 5   // roomy ones, after which the overload is over
 	heavyWindows = 4   // after which it is doubtful that cuts help
@@ -34,7 +36,7 @@ func (m *model) nextSteering(s sample) {
 	r := n.read(s)
 	m.recent = m.recent.merge(s.drops, recentMemory)
 	n.refresh(s, r)
-	t.summit = max(m.limit, peakDecay*t.summit)
+	t.summit = max(m.limit, summitDecay*t.summit)
 	if n.apart(t.latency, s.latency) {
 		t.latency = level{}
 	}
