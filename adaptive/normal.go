@@ -22,7 +22,7 @@ const (
 
 	minTolerated = 500e-6 // seconds; a shorter delay is as likely to be our own scheduler's
 
-	maxWander   = 0.6
+	maxWander   = 0.35
 	wanderDecay = 0.995 // in each window
 
 	// Multiples of the baseline.

@@ -8,6 +8,10 @@ import (
 const (
 	probeLoad     = 0.6  // of the load before, to look for a change in latency
 	dropProbeLoad = 0.95 // of the load that was accepted, to look for a change in drops
+
+	// At the lowest limit nothing lighter can be tried. This many windows leave time for the
+	// other replicas to cut theirs.
+	floorWindows = 8
 )
 
 // A probe is an experiment: it lightens the load step by step until the dependency behaves
@@ -124,7 +128,7 @@ func (m *model) nextFlat(s sample, beaten bool) {
 	telling := math.Log(p.heavier.load/s.load) > 0.3+2.5*n.noise(p.heavier.latency, p.same.latency)
 	doubtful := n.read(s).slow || p.timing && !n.proven
 	switch {
-	case doubtful && !telling && (int(m.limit) > m.limits.Min || p.flat < heavyWindows):
+	case doubtful && !telling && (int(m.limit) > m.limits.Min || p.flat < floorWindows):
 		m.move(probeLoad*min(m.limit, s.load), ReasonProbe)
 	case p.flat >= 2 || beaten: // bad news needs a second window, by when other replicas have cut too
 		m.renew()

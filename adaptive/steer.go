@@ -21,7 +21,7 @@ const (
 
 	boldWindows  = 2   // roomy ones, after which each step doubles
 	freeWindows  = 5   // roomy ones, after which the overload is over
-	heavyWindows = 4   // after which it is doubtful that cuts help
+	heavyWindows = 6   // after which it is doubtful that cuts help
 	idleWindows  = 100 // after which a capacity that is no longer reached is forgotten
 )
 

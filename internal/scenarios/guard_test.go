@@ -11,9 +11,9 @@ func TestDefaultsMeetTheirTargets(t *testing.T) {
 	for suite, names := range map[string][]string{
 		"core": {
 			"healthy-llm", "healthy-mixed", "slower-route", "surge", "cold-overload",
-			"llm-stream", "llm-cap-529", "quota-tiny", "outage-hang", "llm-slows-to-30s",
+			"llm-stream", "llm-cap-529", "quota-tiny", "llm-slows-to-30s",
 		},
-		"wide":    {"healthy-sparse", "flaky-sparse", "overload-minutes", "cap-503"},
+		"wide":    {"healthy-sparse", "flaky-sparse", "overload-minutes", "cap-503", "outages-hang"},
 		"inbound": {"cold-overload"},
 	} {
 		cases := map[string][]Case{"core": Core, "wide": Wide, "inbound": Inbound()}[suite]
