@@ -25,7 +25,8 @@ var (
 
 // An algorithm is the half of a script that runs in Go. A cost of 0 only looks.
 type algorithm interface {
-	// String names the limit, so that different limits never share a Redis key.
+	// String names the limit, so that different limits never share a Redis key. The names and the
+	// scripts' values are format 1 of docs/ratelimit-redis.md, which every later release must honour.
 	fmt.Stringer
 	script() *redis.Script
 	args(cost int) []any
