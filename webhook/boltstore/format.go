@@ -116,15 +116,20 @@ func encodeEvent(e webhook.Event) []byte {
 	return binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
 }
 
+// intact reports whether an event's record matches its checksum.
+func intact(record []byte) bool {
+	end := len(record) - crc32.Size
+	return end >= 0 && crc32.ChecksumIEEE(record[:end]) == binary.BigEndian.Uint32(record[end:])
+}
+
 // decodeEvent copies what it returns, since record is valid only during its transaction.
 func decodeEvent(record []byte) (webhook.Event, error) {
 	const fixedFields = 5
-	end := len(record) - crc32.Size
-	if end < 0 || crc32.ChecksumIEEE(record[:end]) != binary.BigEndian.Uint32(record[end:]) {
+	if !intact(record) {
 		return webhook.Event{}, errDamaged
 	}
 	var fields [][]byte
-	for rest := record[:end]; len(rest) > 0; {
+	for rest := record[:len(record)-crc32.Size]; len(rest) > 0; {
 		size, n := binary.Uvarint(rest)
 		if n <= 0 || size > uint64(len(rest)-n) {
 			return webhook.Event{}, errDamaged

@@ -104,37 +104,53 @@ func (s *Store) Close() error {
 }
 
 // Put implements [webhook.Store]. Concurrent calls share one commit. If ctx ends first, the event
-// may or may not be stored.
+// may or may not be stored. A redelivery takes the place of a record that is damaged.
 func (s *Store) Put(ctx context.Context, e webhook.Event) error {
 	if e.ID == "" {
 		return errors.New("boltstore: Event.ID is empty, must identify the event")
 	}
 	id, record := idKey(e.Source, e.ID), encodeEvent(e)
-	var duplicate bool
-	err := s.writer.write(ctx, func(t tables) error {
-		if duplicate = t.ids.Get(id) != nil; duplicate {
-			return nil
-		}
-		seq, err := t.events.NextSequence()
-		if err != nil {
-			return err
-		}
-		key := eventKey(number(seq))
-		return errors.Join(t.events.Put(key[:], record), t.ids.Put(id, key[:]), t.enqueue(entry{key: key, id: id, due: time.Now()}))
+	var did Stats
+	err := s.writer.write(ctx, func(t tables) (err error) {
+		did, err = t.put(id, record)
+		return err
 	}, func() {
 		s.note(func(st *Stats) {
-			if duplicate {
-				st.Duplicates++
-				return
-			}
-			st.Stored++
-			st.Pending++
+			st.Pending += did.Pending
+			st.SetAside += did.SetAside
+			st.Stored += did.Stored
+			st.Duplicates += did.Duplicates
 		})
 	})
-	if err == nil && duplicate {
+	if err == nil && did.Duplicates > 0 {
 		return webhook.ErrDuplicate
 	}
 	return err
+}
+
+// put stores a record unless its event is already safe, and returns the change to the stats.
+func (t tables) put(id, record []byte) (Stats, error) {
+	known := t.ids.Get(id)
+	if known == nil {
+		seq, err := t.events.NextSequence()
+		if err != nil {
+			return Stats{}, err
+		}
+		key := eventKey(number(seq))
+		return Stats{Stored: 1, Pending: 1},
+			errors.Join(t.events.Put(key[:], record), t.ids.Put(id, key[:]), t.enqueue(entry{key: key, id: id, due: time.Now()}))
+	}
+	old := t.events.Get(known)
+	if old == nil || intact(old) { // handled, or waiting
+		return Stats{Duplicates: 1}, nil
+	}
+	// To acknowledge this copy as a duplicate would lose the event.
+	e, err := decodeEntry(known, t.aside.Get(known))
+	if err != nil { // not set aside, so it still has its place in the queue
+		return Stats{Stored: 1}, t.events.Put(known, record)
+	}
+	return Stats{Stored: 1, Pending: 1, SetAside: -1},
+		errors.Join(t.events.Put(e.key[:], record), t.aside.Delete(e.key[:]), t.enqueue(entry{key: e.key, id: id, due: time.Now()}))
 }
 
 // Stats is a snapshot of a [Store].

@@ -21,6 +21,9 @@ import (
 // handle succeeds, so handle must be idempotent. An error returned once ctx has ended does not use
 // up an attempt.
 func (s *Store) Work(ctx context.Context, handle func(context.Context, webhook.Event) error) error {
+	if handle == nil { // or its panics would use up the attempts of every event
+		return errors.New("boltstore: Work's function is nil, must handle an event")
+	}
 	for {
 		e, err := s.next(ctx)
 		if err != nil {

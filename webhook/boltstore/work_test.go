@@ -151,3 +151,40 @@ func TestDamagedEventIsSetAsideNotHandedOver(t *testing.T) {
 		}
 	})
 }
+
+func TestRedeliveryReplacesADamagedEvent(t *testing.T) {
+	for name, noticed := range map[string]bool{"set aside": true, "still queued": false} {
+		synctest.Test(t, func(t *testing.T) {
+			s := open(t, tempPath(t), Config{})
+			put(t, s, "1")
+			must(t, s.update(func(t tables) error { return t.events.Put(number(1), []byte("damaged")) }, nil))
+			if noticed {
+				workFor(t, s, time.Second, succeed)
+			}
+			if err := s.Put(t.Context(), event("1")); err != nil {
+				t.Errorf("%s: the redelivery got %v", name, err)
+			}
+			if err := s.Put(t.Context(), event("1")); !errors.Is(err, webhook.ErrDuplicate) {
+				t.Errorf("%s: the next one got %v", name, err)
+			}
+			if handed := workFor(t, s, time.Second, succeed); !reflect.DeepEqual(handed, []webhook.Event{event("1")}) {
+				t.Errorf("%s: handed %v", name, handed)
+			}
+			if got := s.Stats(); got.Pending != 0 || got.SetAside != 0 || len(setAside(t, s)) != 0 {
+				t.Errorf("%s: stats %+v", name, got)
+			}
+		})
+	}
+}
+
+func TestWorkWithNoFunctionSpendsNoAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, tempPath(t), Config{})
+		put(t, s, "1")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := s.Work(ctx, nil); err == nil || !strings.Contains(err.Error(), "is nil") || s.Stats().Failures != 0 {
+			t.Errorf("got %v and %+v", err, s.Stats())
+		}
+	})
+}
