@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -41,7 +42,7 @@ type Shopify struct {
 	Secrets []string
 }
 
-func (v Shopify) scheme() (scheme, error) { return newScheme("shopify", v.Secrets, 0) }
+func (v Shopify) scheme() (scheme, error) { return issuedScheme("shopify", v.Secrets, 0) }
 
 // Verify implements [Verifier].
 func (v Shopify) Verify(h http.Header, body []byte, now time.Time) (Delivery, error) {
@@ -62,7 +63,7 @@ type Stripe struct {
 	Tolerance time.Duration
 }
 
-func (v Stripe) scheme() (scheme, error) { return newScheme("stripe", v.Secrets, v.Tolerance) }
+func (v Stripe) scheme() (scheme, error) { return issuedScheme("stripe", v.Secrets, v.Tolerance) }
 
 // Verify implements [Verifier].
 func (v Stripe) Verify(h http.Header, body []byte, now time.Time) (Delivery, error) {
@@ -98,7 +99,7 @@ type Slack struct {
 	Tolerance time.Duration
 }
 
-func (v Slack) scheme() (scheme, error) { return newScheme("slack", v.Secrets, v.Tolerance) }
+func (v Slack) scheme() (scheme, error) { return issuedScheme("slack", v.Secrets, v.Tolerance) }
 
 // Verify implements [Verifier].
 func (v Slack) Verify(h http.Header, body []byte, now time.Time) (Delivery, error) {
@@ -171,12 +172,19 @@ func (v Standard) Verify(h http.Header, body []byte, now time.Time) (Delivery, e
 	if id == "" {
 		return Delivery{}, errors.New("webhook: Webhook-Id is missing")
 	}
+	if swallowedTimestamp.MatchString(id) {
+		return Delivery{}, fmt.Errorf("%w: Webhook-Id holds a timestamp after a full stop", ErrSignature)
+	}
 	var event struct {
 		Type string `json:"type"`
 	}
 	_ = json.Unmarshal(body, &event) // the specification advises this shape but allows any
 	return Delivery{ID: id, Type: event.Type}, nil
 }
+
+// Only full stops divide the signed id, time and body. A captured delivery whose body holds a time
+// between two of them would verify again, with all before that as its id and all after as its body.
+var swallowedTimestamp = regexp.MustCompile(`\.[0-9]{10}(\.|$)`)
 
 func fromHeaders(h http.Header, idName, typeName string) (Delivery, error) {
 	id := h.Get(idName)

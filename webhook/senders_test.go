@@ -3,6 +3,7 @@ package webhook_test
 import (
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"net/http"
@@ -148,6 +149,46 @@ func TestSlackEnvelopes(t *testing.T) {
 		h := header("X-Slack-Request-Timestamp", "9", "X-Slack-Signature", "v0="+sign("s", "v0:9:"+body))
 		if got, err := (webhook.Slack{Secrets: []string{"s"}}).Verify(h, []byte(body), time.Unix(9, 0)); err != nil || got != want {
 			t.Errorf("%s: got %+v, %v; want %+v", body, got, err, want)
+		}
+	}
+}
+
+func TestAnIssuedSecretThatCannotBeRightIsASetupError(t *testing.T) {
+	for _, v := range []webhook.Verifier{
+		webhook.Stripe{Secrets: []string{"whsec_"}},
+		webhook.Stripe{Secrets: []string{"whsec_example\n"}},
+		webhook.Shopify{Secrets: []string{" example"}},
+		webhook.Slack{Secrets: []string{"example\r\n"}},
+	} {
+		_, err := webhook.New(webhook.Config{Verifier: v, Store: new(memory)})
+		if err == nil || !strings.Contains(err.Error(), "Config.Verifier.Secrets[0]") || strings.Contains(err.Error(), "example") {
+			t.Errorf("%#v: got %v, want an error that names the secret and does not show it", v, err)
+		}
+	}
+	if _, err := webhook.New(webhook.Config{Verifier: webhook.GitHub{Secrets: []string{"as typed "}}, Store: new(memory)}); err != nil {
+		t.Errorf("GitHub's secret is the user's choice: %v", err)
+	}
+}
+
+func TestAStandardSignatureFitsOneIDTimeAndBody(t *testing.T) {
+	verify := func(id, timestamp, body string) error {
+		mac, _ := hex.DecodeString(sign("other", id+"."+timestamp+"."+body))
+		h := header("webhook-id", id, "webhook-timestamp", timestamp, "webhook-signature", "v1,"+base64.StdEncoding.EncodeToString(mac))
+		_, err := webhook.Standard{Secrets: []string{otherSecret}}.Verify(h, []byte(body), time.Unix(1700000000, 0))
+		return err
+	}
+	for _, id := range []string{"msg_1", "order.paid.42", "1700000000"} {
+		if err := verify(id, "1700000000", "a.1700000001.b.1700000002.c"); err != nil {
+			t.Errorf("id %s: %v", id, err)
+		}
+	}
+	// The same signed bytes as those of msg_1, divided elsewhere.
+	for _, parts := range [][3]string{
+		{"msg_1.1700000000.a", "1700000001", "b.1700000002.c"},
+		{"msg_1.1700000000.a.1700000001.b", "1700000002", "c"},
+	} {
+		if err := verify(parts[0], parts[1], parts[2]); !errors.Is(err, webhook.ErrSignature) {
+			t.Errorf("%q: got %v, want ErrSignature", parts, err)
 		}
 	}
 }

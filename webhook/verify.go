@@ -66,6 +66,25 @@ func newScheme(source string, secrets []string, tolerance time.Duration) (scheme
 	return s, nil
 }
 
+// issuedScheme is newScheme for a sender that makes up its secrets, so that two slips can be told
+// from a real one: the newline of a file, which would refuse every delivery, and a prefix joined to
+// an unset variable, with which anyone could sign.
+func issuedScheme(source string, secrets []string, tolerance time.Duration) (scheme, error) {
+	s, err := newScheme(source, secrets, tolerance)
+	if err != nil {
+		return scheme{}, err
+	}
+	for i, secret := range secrets {
+		switch {
+		case secret != strings.TrimSpace(secret):
+			return scheme{}, fmt.Errorf("Verifier.Secrets[%d] starts or ends with white space, must be exactly the signing secret", i)
+		case secret == "whsec_":
+			return scheme{}, fmt.Errorf("Verifier.Secrets[%d] is only a prefix, must be the whole signing secret", i)
+		}
+	}
+	return s, nil
+}
+
 // signed is a request's claim to be authentic.
 type signed struct {
 	header     string   // where the signatures came from, for errors
