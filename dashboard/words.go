@@ -29,7 +29,7 @@ func (c *card) situation() string {
 	case c.Transport != nil && c.Transport.BulkheadFull:
 		return "The bulkhead is full, so there is no room for another caller."
 	case c.Status == overloaded:
-		return fmt.Sprintf("At most %d at a time. The newest waiter goes first, and long waits are refused.", c.Limiter.Limit)
+		return fmt.Sprintf("At most %d at a time. The newest waiter goes first, and long waits may be refused.", c.Limiter.Limit)
 	case c.Status == paused:
 		return "The server asked for a pause, which ends in " + brief(c.Transport.pause) + "."
 	case c.Transport != nil && c.Transport.PacedRate > 0:

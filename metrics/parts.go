@@ -97,7 +97,7 @@ func limiterFamilies() []family[adaptive.Stats] {
 			func(s stats) int { return s.Queued }),
 		histogram("adaptive_queue_wait_seconds", "Time that admitted calls waited for the limiter.",
 			func(s stats) adaptive.Histogram { return s.Waits }),
-		flag("adaptive_overloaded", "1 while the limiter serves the newest caller first and sheds.",
+		flag("adaptive_overloaded", "1 while the limiter serves the newest caller first and may shed.",
 			func(s stats) bool { return s.Overloaded }),
 		counter("adaptive_dropped_total", "Admitted calls whose outcome told the limiter of overload.",
 			func(s stats) uint64 { return s.Dropped }),

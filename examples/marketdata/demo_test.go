@@ -65,6 +65,7 @@ func TestWeirHoldsWhereThePlainClientCollapses(t *testing.T) {
 				}
 			case "sudden overload", "partial recovery":
 				plainFresh, weirFresh = plainFresh+plain.fresh, weirFresh+weir.fresh
+				t.Logf("%s: weir used %.0f%% of capacity", p.name, 100*float64(weir.fresh)/(p.capacity()*p.length.Seconds()))
 				if plain.p95 < deadline || weir.p95 >= deadline {
 					t.Errorf("%s: only the plain client should time out: weir %+v, plain %+v", p.name, weir, plain)
 				}
