@@ -122,6 +122,8 @@ func (c Config) validate() error {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.admit.ServeHTTP(w, r) }
 
 func (h *Handler) receive(w http.ResponseWriter, r *http.Request) {
+	// Before any refusal, since the server waits for an unread body before it sends the response.
+	timed := h.startReadTimeout(w, r)
 	if r.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
 		h.reject(w, r, http.StatusMethodNotAllowed, errors.New("webhook: deliveries must use POST"))
@@ -133,6 +135,11 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer h.memory.free(body)
+	if timed {
+		// If the body was empty or read before it came here, the server is already watching the
+		// connection. A timeout there would cancel this request and every later one on it.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	}
 
 	now := time.Now()
 	d, err := h.cfg.Verifier.Verify(r.Header, body, now)
@@ -154,15 +161,20 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// startReadTimeout reports whether it set a deadline. Behind a writer that hides the connection,
+// only the server's own timeout can apply.
+func (h *Handler) startReadTimeout(w http.ResponseWriter, r *http.Request) bool {
+	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	if h.cfg.ReadTimeout == 0 && server != nil && server.ReadTimeout > 0 {
+		return false
+	}
+	return http.NewResponseController(w).SetReadDeadline(time.Now().Add(cmp.Or(h.cfg.ReadTimeout, defaultReadTimeout))) == nil
+}
+
 func (h *Handler) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	limit := h.cfg.MaxBodyBytes
 	if r.ContentLength > limit {
 		return nil, &http.MaxBytesError{Limit: limit}
-	}
-	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
-	if h.cfg.ReadTimeout > 0 || server == nil || server.ReadTimeout <= 0 {
-		// Behind a writer that hides the connection, only the server's own timeout can apply.
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(cmp.Or(h.cfg.ReadTimeout, defaultReadTimeout)))
 	}
 	return h.memory.read(http.MaxBytesReader(w, cmp.Or[io.ReadCloser](r.Body, http.NoBody), limit), r.ContentLength, limit)
 }
