@@ -43,6 +43,40 @@ func TestPermitsAreHeldUntilTheFirstSignThatTheBodyIsOver(t *testing.T) {
 	}
 }
 
+func TestTimeBodyEndsLatencyWithTheBody(t *testing.T) {
+	readAll := func(b io.ReadCloser) { _, _ = io.ReadAll(b) }
+	closeLater := func(b io.ReadCloser) { time.Sleep(5 * time.Second); _ = b.Close() }
+	stream := drip(200, 10*time.Second, "a", "b")
+	for name, tt := range map[string]struct {
+		reply    reply
+		deadline time.Duration
+		use      func(io.ReadCloser)
+		seconds  float64
+		dropped  uint64
+	}{
+		"stream read to its end":   {stream, time.Hour, readAll, 21, 0},
+		"stream closed early":      {stream, time.Hour, closeLater, 6, 0},
+		"stream past its deadline": {stream, 15 * time.Second, readAll, 0, 1},
+		"short body left open":     {status(200), time.Hour, closeLater, 6, 0},
+		"no answer":                {status(404), 3 * time.Second, closeLater, 0, 0},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			r := newRig(t, transport.Config{TimeBody: true}, after(time.Second, tt.reply))
+			ctx, cancel := context.WithTimeout(t.Context(), tt.deadline)
+			defer cancel()
+			resp, _ := r.RoundTrip(request(ctx, "GET", nil))
+			defer resp.Body.Close()
+			tt.use(resp.Body)
+			synctest.Wait()
+			s := r.stats()
+			want(t, "seconds of latency", s.Limiter.Latencies.Seconds, tt.seconds)
+			want(t, "overloaded calls", s.Limiter.Dropped, tt.dropped)
+			want(t, "breaker", s.Breaker.Counts, breaker.Counts{Successes: 1})
+			r.wantIdle()
+		})
+	}
+}
+
 func TestShortBodiesLeftOpenGiveTheirPermitsBackWhenTheirContextEnds(t *testing.T) {
 	for _, open := range []time.Duration{0, time.Minute} {
 		bubble(t, open.String(), func(t *testing.T) {

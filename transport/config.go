@@ -55,6 +55,11 @@ type Config struct {
 	// Limiter sets the adaptive concurrency limit and its queue.
 	Limiter adaptive.Config
 
+	// TimeBody makes the limiter time each answer to the end of its body, and not only to its
+	// headers. Set it for a dependency that answers at once and then streams more slowly under
+	// load, as a model server does. It does not suit streams that never end or are read slowly.
+	TimeBody bool
+
 	// Pace sets the pacer that each credential has. By default it follows the waits in 429s and
 	// the IETF RateLimit header; give it requests or tokens a minute if you know the quota.
 	Pace ratelimit.PacerConfig

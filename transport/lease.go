@@ -33,6 +33,8 @@ type lease struct {
 	health  breaker.Outcome  // and pass
 	verdict Verdict
 
+	timesBody bool // the limiter has yet to hear of the answer
+
 	finished    atomic.Bool
 	firstPermit adaptive.Permit             // room for one, to save an allocation
 	unwatch     atomic.Pointer[func() bool] // set once the context is being watched
@@ -51,9 +53,13 @@ func (l *lease) finish(bodyErr error) {
 		outcome, health = adaptive.Overloaded, failureKind(bodyErr)
 	}
 	defer l.pass.Release(health)
-	if l.permit != nil {
-		l.permit.Release(outcome)
+	if l.permit == nil {
+		return
 	}
+	if l.timesBody && l.expired() && l.depEntry.Value.hadFairChance(time.Since(l.permit.Started())) {
+		outcome = adaptive.Overloaded // as a sample it would show the deadline, whatever the load
+	}
+	l.permit.Release(outcome)
 }
 
 func (l *lease) leave() {

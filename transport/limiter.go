@@ -53,7 +53,7 @@ func (c *call) queueContext() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(c.ctx, left-left/20)
 }
 
-// tellLimiter reports an attempt at its headers, which is where its latency ends.
+// tellLimiter reports an attempt at its headers, which is where its latency ends by default.
 func (c *call) tellLimiter(a *attempt) {
 	c.outcome = verdicts[a.Verdict].limiter
 	if c.isQuotaRefusal(a) {
@@ -61,6 +61,8 @@ func (c *call) tellLimiter(a *attempt) {
 	}
 	switch {
 	case c.permit == nil:
+	case c.dep.cfg.TimeBody && a.Verdict == Success:
+		c.timesBody = true // the release reports it
 	case a.endsSoon:
 		c.permit.Pause() // the release, or else the watchlist, reports it
 	default:

@@ -74,7 +74,7 @@ func (l *lease) linger() {
 	if l.health == breaker.Success {
 		l.pass.Answered()
 	}
-	if l.permit != nil {
+	if l.permit != nil && !l.timesBody {
 		l.permit.Report(l.outcome)
 		l.permit.Resume()
 	}

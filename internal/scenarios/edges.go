@@ -28,6 +28,7 @@ var Edges = []Case{
 	edge("gets-faster", overloaded, api, 100*ms, 1,
 		at(20*sec, 60, server{Slots: 16, Slower: 4}), at(20*sec, 600, server{Slots: 16, Slower: 4}), at(40*sec, 600, server{Slots: 16})),
 	edge("thrash-llm", overloaded, llm, 6*sec, 1, at(120*sec, 6, thrashing(40)), at(1200*sec, 26, thrashing(40))),
+	streamed(edge("thrash-stream", overloaded, llm, 6*sec, 1, at(120*sec, 6, thrashing(40)), at(1200*sec, 26, thrashing(40)))),
 	edge("thrash-cold", overloaded, api, 100*ms, 1, at(60*sec, 500, server{Knee: 8, Thrash: 1.5})),
 	edge("thrash-fleet", overloaded, api, 100*ms, 8, at(10*sec, 300, thrashing(32)), at(40*sec, 1300, thrashing(32))),
 	edge("fleet-40", overloaded, api, 100*ms, 40, at(10*sec, 800, server{Slots: 64}), at(30*sec, 2800, server{Slots: 64})),
@@ -43,6 +44,11 @@ var Edges = []Case{
 func edge(name string, want Want, w work, slack time.Duration, replicas int, phases ...phase) Case {
 	deadline := max(2*sec, 60*w.Mean(), 2*slack, 20*w.SlowMedian)
 	return Case{name, want, scenario{Work: w, Deadline: deadline, Slack: slack, Replicas: replicas, Phases: phases}}
+}
+
+func streamed(c Case) Case {
+	c.Stream, c.Cancels = true, true
+	return c
 }
 
 func at(length time.Duration, rate float64, s server) phase {

@@ -3,6 +3,8 @@ package scenarios
 import (
 	"slices"
 	"testing"
+
+	"github.com/weir/weir/transport"
 )
 
 // TestDefaultsMeetTheirTargets guards one workload of each kind. Goroutines that wake together run
@@ -19,11 +21,23 @@ func TestDefaultsMeetTheirTargets(t *testing.T) {
 		cases := map[string][]Case{"core": Core, "wide": Wide, "inbound": Inbound()}[suite]
 		for _, name := range names {
 			t.Run(suite+"/"+name, func(t *testing.T) {
-				c := cases[slices.IndexFunc(cases, func(c Case) bool { return c.Name == name })]
+				c := named(cases, name)
 				if r := c.Mean(t, clientFor(suite), 1, 1); !c.Want.MetBy(r) {
 					t.Errorf("%+v is short of %+v", r, c.Want)
 				}
 			})
 		}
 	}
+}
+
+func TestTimeBodySeesStreamsThatSlowWithLoadAndSparesHealthyOnes(t *testing.T) {
+	for _, c := range []Case{named(Edges, "thrash-stream"), streamed(named(Core, "healthy-llm"))} {
+		if r := c.Mean(t, outbound(transport.Config{TimeBody: true}), 1, 1); !c.Want.MetBy(r) {
+			t.Errorf("%s: %+v is short of %+v", c.Name, r, c.Want)
+		}
+	}
+}
+
+func named(cases []Case, name string) Case {
+	return cases[slices.IndexFunc(cases, func(c Case) bool { return c.Name == name })]
 }

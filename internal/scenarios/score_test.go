@@ -23,6 +23,7 @@ var (
 	seeds    = flag.Int("seeds", 1, "how many seeds to average over")
 	draws    = flag.Int("draws", 20, "how many cases the random suite has")
 	bare     = flag.Bool("bare", false, "score a client with no protection, instead of weir")
+	timeBody = flag.Bool("timebody", false, "set transport.Config.TimeBody")
 	describe = flag.Bool("describe", false, "print each case before the scores")
 )
 
@@ -71,7 +72,7 @@ func clientFor(suite string) weirtest.Client {
 			return must(ingress.New(ingress.Config{})).Guard(next)
 		})
 	}
-	return outbound(transport.Config{})
+	return outbound(transport.Config{TimeBody: *timeBody})
 }
 
 func outbound(cfg transport.Config) weirtest.Client {
