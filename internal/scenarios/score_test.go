@@ -11,21 +11,28 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weir/weir/adaptive"
 	"github.com/weir/weir/ingress"
 	"github.com/weir/weir/transport"
 	"github.com/weir/weir/weirtest"
 )
 
 var (
-	suites   = flag.String("suite", "", "suites to score, with commas between: core, wide, edges, quotas, random, inbound")
-	only     = flag.String("only", "", "score only the cases whose name matches this regular expression")
-	seed     = flag.Uint64("seed", 1, "the first seed, and the number of the first random case")
-	seeds    = flag.Int("seeds", 1, "how many seeds to average over")
-	draws    = flag.Int("draws", 20, "how many cases the random suite has")
-	bare     = flag.Bool("bare", false, "score a client with no protection, instead of weir")
-	timeBody = flag.Bool("timebody", false, "set transport.Config.TimeBody")
-	describe = flag.Bool("describe", false, "print each case before the scores")
+	suites    = flag.String("suite", "", "suites to score, with commas between: core, wide, edges, quotas, random, inbound")
+	only      = flag.String("only", "", "score only the cases whose name matches this regular expression")
+	seed      = flag.Uint64("seed", 1, "the first seed, and the number of the first random case")
+	seeds     = flag.Int("seeds", 1, "how many seeds to average over")
+	draws     = flag.Int("draws", 20, "how many cases the random suite has")
+	bare      = flag.Bool("bare", false, "score a client with no protection, instead of weir")
+	timeBody  = flag.Bool("timebody", false, "set transport.Config.TimeBody")
+	algorithm = flag.String("algorithm", "auto", "the controller: auto, vegas, aimd or gradient2")
+	describe  = flag.Bool("describe", false, "print each case before the scores")
 )
+
+// Auto is nil, so that what is scored without the flag is the default itself.
+var algorithms = map[string]adaptive.Algorithm{
+	"auto": nil, "vegas": adaptive.Vegas{}, "aimd": adaptive.AIMD{}, "gradient2": adaptive.Gradient2{},
+}
 
 // TestScores prints the score table of the suites that -suite names.
 func TestScores(t *testing.T) {
@@ -35,6 +42,9 @@ func TestScores(t *testing.T) {
 	pattern, err := regexp.Compile(*only)
 	if err != nil || *seeds < 1 || *draws < 1 {
 		t.Fatalf("-only must be a regular expression (%v), and -seeds and -draws positive", err)
+	}
+	if _, ok := algorithms[*algorithm]; !ok {
+		t.Fatalf("no algorithm %q; there are %v", *algorithm, slices.Sorted(maps.Keys(algorithms)))
 	}
 	all := map[string][]Case{"core": Core, "wide": Wide, "edges": Edges, "quotas": Quotas, "random": Random(*seed, *draws), "inbound": Inbound()}
 	ran := 0
@@ -69,10 +79,10 @@ func clientFor(suite string) weirtest.Client {
 		return unprotected
 	case suite == "inbound":
 		return weirtest.Middleware(func(next http.Handler) http.Handler {
-			return must(ingress.New(ingress.Config{})).Guard(next)
+			return must(ingress.New(ingress.Config{Algorithm: algorithms[*algorithm]})).Guard(next)
 		})
 	}
-	return outbound(transport.Config{TimeBody: *timeBody})
+	return outbound(transport.Config{TimeBody: *timeBody, Limiter: adaptive.Config{Algorithm: algorithms[*algorithm]}})
 }
 
 func outbound(cfg transport.Config) weirtest.Client {
