@@ -101,6 +101,9 @@ func inspect(path string) (err error) {
 		if info.Size() < tx.Size() {
 			return fmt.Errorf("%w: it is truncated to %d of %d bytes", ErrFormat, info.Size(), tx.Size())
 		}
+		if err := checkBounds(tx); err != nil {
+			return err
+		}
 		if isBlank(tx) {
 			return nil
 		}

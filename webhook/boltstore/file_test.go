@@ -134,6 +134,47 @@ func TestUnreadableFileIsRefusedAndLeftAlone(t *testing.T) {
 	}
 }
 
+// bbolt follows the sizes and numbers in a page unchecked, to a fault or to the end of memory.
+func TestWildNumberInAnyPageDoesNotCrashTheProcess(t *testing.T) {
+	good := edited(t, read(t, "testdata/format1.db"), func(tx *bbolt.Tx) (err error) {
+		for i := 0; i < 12 && err == nil; i++ { // enough for a branch page
+			_, err = tablesOf(tx).put(idKey("test", fmt.Sprint(i)), encodeEvent(webhook.Event{Body: make([]byte, 500)}))
+		}
+		return err
+	})
+	const page = 4096
+	for _, data := range [][]byte{good, read(t, "testdata/format1.db")} { // only the second has a list of free pages
+		path := tempPath(t)
+		for start := 2 * page; start < len(data) && data[start+8] != 0; start += page {
+			for at := start + 3; at < start+48; at += 4 { // the header and two elements
+				damaged := bytes.Clone(data)
+				damaged[at] ^= 0x40
+				must(t, os.WriteFile(path, damaged, 0o600))
+				if err := inspect(path); err == nil {
+					readAll(t, path)
+				} else if !errors.Is(err, ErrFormat) {
+					t.Errorf("byte %d: %v", at, err)
+				}
+			}
+		}
+	}
+}
+
+func readAll(t *testing.T, path string) {
+	db, err := openBolt(path, true)
+	must(t, err)
+	defer db.Close()
+	must(t, db.View(func(tx *bbolt.Tx) error {
+		return tx.ForEach(func(_ []byte, b *bbolt.Bucket) error {
+			return b.ForEach(func(key, value []byte) error {
+				intact(key)
+				intact(value)
+				return nil
+			})
+		})
+	}))
+}
+
 func TestFileLeftByACrashInTheFirstOpenBecomesAStore(t *testing.T) {
 	for _, data := range [][]byte{nil, edited(t, nil, func(*bbolt.Tx) error { return nil })} {
 		put(t, open(t, fileOf(t, data), Config{}), "1")
