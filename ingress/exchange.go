@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/adaptive"
@@ -26,6 +27,7 @@ type exchange struct {
 	mu      sync.Mutex
 	permit  *adaptive.Permit // nil once given back
 	over    bool             // the handler has returned, or has taken the connection
+	refused bool             // readmit got no permit, and does not wait for one again
 	status  int              // 0 until the handler has chosen one
 	blocked int              // calls that are waiting for the client now
 	since   time.Time        // when blocked rose from 0
@@ -41,7 +43,7 @@ func (x *exchange) run(next http.Handler, r *http.Request) {
 	if r.Body != nil && r.Body != http.NoBody {
 		// The server inspects the body of its own request, so the handler gets a copy. It deletes a
 		// form's temporary files through that request too, and outer middleware reads the pattern.
-		x.body = body{ReadCloser: r.Body, x: x}
+		x.body = body{ReadCloser: r.Body, x: x, declared: r.ContentLength}
 		inner = new(*r)
 		inner.Body = &x.body
 		defer func() { r.MultipartForm, r.Pattern = inner.MultipartForm, inner.Pattern }()
@@ -134,16 +136,18 @@ func (x *exchange) giveBack() {
 // so it is too late to shed: the request goes ahead of new ones, and goes on even if refused.
 func (x *exchange) readmit() {
 	x.mu.Lock()
-	needed := x.permit == nil && !x.over
+	needed := x.permit == nil && !x.over && !x.refused
 	x.mu.Unlock()
 	if !needed {
 		return
 	}
 	permit, err := x.limiter.limiter.Acquire(adaptive.WithPriority(x.ctx, High))
+	x.mu.Lock()
 	if err != nil {
+		x.refused = true
+		x.mu.Unlock()
 		return
 	}
-	x.mu.Lock()
 	if needed = x.permit == nil && !x.over; needed {
 		x.permit, x.waited = permit, 0
 		if x.blocked > 0 {
@@ -202,12 +206,15 @@ func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
 // body is the request's body, as the handler sees it.
 type body struct {
 	io.ReadCloser
-	x *exchange
+	x        *exchange
+	declared int64 // the request's ContentLength
+	got      atomic.Int64
 }
 
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.read(p)
-	if errors.Is(err, io.EOF) {
+	// A decoder stops at the last byte, and over HTTP/2 the EOF would come only with another read.
+	if n > 0 && b.got.Add(int64(n)) == b.declared || errors.Is(err, io.EOF) {
 		b.x.readmit()
 	}
 	return n, err

@@ -126,6 +126,36 @@ func TestWorkAfterASlowUploadIsWithinTheLimit(t *testing.T) {
 	})
 }
 
+// Over HTTP/2 the end of a body comes in a read of its own, which a JSON decoder never makes.
+func TestBodyEndsAtItsDeclaredLength(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, r := newLimiter(t, ingress.Config{}), post(trickle(2, time.Second))
+		r.ContentLength = 2
+		serve(l.Guard(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			_, _ = io.ReadFull(r.Body, make([]byte, 2))
+			if n := l.Stats().Limiter.InFlight; n != 1 {
+				t.Errorf("%d permits out for the work after the upload, want 1", n)
+			}
+		})), r)
+	})
+}
+
+func TestSlowUploadQueuesAgainOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := newLimiter(t, ingress.Config{Max: 1}), time.Now()
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		wg.Go(func() {
+			time.Sleep(500 * ms)
+			serve(l.Guard(working(time.Minute)), post(nil))
+		})
+		serve(l.Guard(uploading(uploading(working(0)))), post(trickle(1, time.Second)))
+		if got := time.Since(start); got != 6*time.Second {
+			t.Errorf("took %v, want the upload and one MaxWait", got)
+		}
+	})
+}
+
 func TestBodyReadAfterTheHandlerReturnsTakesNoPermit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, ingress.Config{})
