@@ -119,7 +119,7 @@ func (l *Limiter) refuse(w http.ResponseWriter, r *http.Request, p Priority, wai
 	if errors.Is(cause, ErrSenderLimit) {
 		l.rateLimited.Add(1)
 		status, seconds = http.StatusTooManyRequests, max(1, int64(math.Ceil(wait.Seconds())))
-		seconds += rand.Int64N(min(seconds/5, 60) + 1)
+		seconds = min(seconds+rand.Int64N(min(seconds/5, 60)+1), int64(math.MaxInt64/time.Second))
 	}
 	l.shed.add(p)
 	w.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -215,5 +216,20 @@ func BenchmarkGuard(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		h.ServeHTTP(w, r)
+	}
+}
+
+// never refuses with the longest wait there is, as x/time/rate does for "not at all".
+type never struct{ ratelimit.Limiter }
+
+func (never) TryAcquire(context.Context, string, int) (ratelimit.Result, error) {
+	return ratelimit.Result{RetryAfter: math.MaxInt64}, nil
+}
+
+func TestTheLongestWaitDoesNotOverflow(t *testing.T) {
+	var shed ingress.Shed
+	l := newLimiter(t, ingress.Config{PerSender: never{}, OnShed: func(_ *http.Request, s ingress.Shed) { shed = s }})
+	if w := serve(l.Guard(working(0)), post(nil)); w.Header().Get("Retry-After") != "9223372036" || shed.RetryAfter != 9223372036*time.Second {
+		t.Errorf("Retry-After is %q, and the hook heard %v", w.Header().Get("Retry-After"), shed.RetryAfter)
 	}
 }

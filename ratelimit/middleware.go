@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -167,11 +168,16 @@ func refuse(w http.ResponseWriter, status int) { http.Error(w, http.StatusText(s
 // together do not all come back together.
 func retryAfter(wait time.Duration) int64 {
 	wait = max(wait, 1)
-	return seconds(wait + rand.N(min(wait/5, time.Minute)+1))
+	return seconds(wait + rand.N(min(wait/5, time.Minute, math.MaxInt64-wait)+1))
 }
 
 // seconds rounds up, so that a client who waits that long is never early.
-func seconds(d time.Duration) int64 { return int64((max(d, 0) + time.Second - 1) / time.Second) }
+func seconds(d time.Duration) int64 {
+	if d <= 0 {
+		return 0
+	}
+	return int64((d-1)/time.Second) + 1
+}
 
 // inSeconds restates the policy over a whole number of seconds, as the header requires: exactly if
 // up to 1,000 windows make one, and otherwise a little low.

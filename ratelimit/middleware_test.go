@@ -3,6 +3,7 @@ package ratelimit_test
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -173,4 +174,17 @@ func TestABadMiddlewareSettingIsAnErrorThatNamesIt(t *testing.T) {
 			t.Errorf("%s: got %v", field, err)
 		}
 	}
+}
+
+// never refuses with the longest wait there is, as x/time/rate does for "not at all".
+type never struct{ ratelimit.Limiter }
+
+func (never) TryAcquire(context.Context, string, int) (ratelimit.Result, error) {
+	return ratelimit.Result{RetryAfter: math.MaxInt64, RefillAfter: math.MaxInt64}, nil
+}
+
+func TestTheLongestWaitDoesNotOverflow(t *testing.T) {
+	limiter := never{newLocal(t, ratelimit.Config{Algorithm: ratelimit.TokenBucket{Rate: 1, Per: time.Second}})}
+	w := serveWith(newMiddleware(t, nil, ratelimit.MiddlewareConfig{Limiter: limiter}).Guard(noContent), "")
+	expectResponse(t, w, 429, map[string]string{"Retry-After": "9223372037", "RateLimit": `"default";r=0;t=9223372037`})
 }
