@@ -8,10 +8,12 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/weir/weir/ingress"
 	"github.com/weir/weir/webhook"
 )
 
@@ -101,6 +103,35 @@ func TestReadTimeoutBoundsABodyThatIsRefusedUnread(t *testing.T) {
 			if took := time.Since(start); status != want || took > time.Second {
 				t.Errorf("%s: status %d after %v, want %d within the timeout", method, status, took, want)
 			}
+		}
+	})
+}
+
+func TestReadTimeoutBoundsTheBodyOfAShedRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter, err := ingress.New(ingress.Config{Max: 1})
+		if err != nil {
+			t.Fatal(err)
+		}
+		busy := limiter.Guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }))
+		go busy.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+		synctest.Wait()
+		h, err := webhook.New(webhook.Config{
+			Verifier: webhook.GitHub{Secrets: []string{"s"}}, ReadTimeout: time.Second, Limiter: limiter,
+			Store: webhook.StoreFunc(func(context.Context, webhook.Event) error { return nil }),
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		send := connect(t, h)
+		// The connection outlives the first two, so neither may leave a deadline on it.
+		for _, rest := range []string{"0\r\n\r\n", "1\r\n\r\nx", "1\r\n\r\n"} {
+			start := time.Now()
+			status := send("POST / HTTP/1.1\r\nHost: h\r\nContent-Length: " + rest)
+			if took := time.Since(start); status != http.StatusServiceUnavailable || took < 5*time.Second || took > 6*time.Second {
+				t.Errorf("%q: status %d after %v, want 503 after MaxWait and at most the timeout", rest, status, took)
+			}
+			time.Sleep(2 * time.Second)
 		}
 	})
 }

@@ -57,7 +57,6 @@ const (
 // handshake.
 type Handler struct {
 	cfg    Config
-	admit  http.Handler
 	memory budget
 
 	stored, duplicates, unauthorized, invalid, unavailable atomic.Uint64
@@ -84,20 +83,10 @@ func New(cfg Config) (*Handler, error) {
 			return nil, err
 		}
 	}
-
-	h := &Handler{cfg: cfg, memory: budget{max: cfg.MaxBufferedBytes}}
-	receive := http.HandlerFunc(h.receive)
-	switch {
-	case cfg.Priority != nil:
-		h.admit = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			cfg.Limiter.GuardAt(cfg.Priority(r), receive).ServeHTTP(w, r)
-		})
-	case s.noRetries:
-		h.admit = cfg.Limiter.GuardAt(ingress.High, receive)
-	default:
-		h.admit = cfg.Limiter.Guard(receive)
+	if cfg.Priority == nil && s.noRetries {
+		cfg.Priority = func(*http.Request) ingress.Priority { return ingress.High }
 	}
-	return h, nil
+	return &Handler{cfg: cfg, memory: budget{max: cfg.MaxBufferedBytes}}, nil
 }
 
 func (c Config) validate() error {
@@ -119,7 +108,22 @@ func (c Config) validate() error {
 }
 
 // ServeHTTP admits, verifies, stores and acknowledges one delivery.
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.admit.ServeHTTP(w, r) }
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	admitted := false
+	receive := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		admitted = true
+		h.receive(w, r)
+	})
+	if h.cfg.Priority != nil {
+		h.cfg.Limiter.GuardAt(h.cfg.Priority(r), receive).ServeHTTP(w, r)
+	} else {
+		h.cfg.Limiter.Guard(receive).ServeHTTP(w, r)
+	}
+	if !admitted {
+		// The server waits for a shed request's body too. Set any sooner, the time would run in the queue.
+		h.startReadTimeout(w, r)
+	}
+}
 
 func (h *Handler) receive(w http.ResponseWriter, r *http.Request) {
 	// Before any refusal, since the server waits for an unread body before it sends the response.
