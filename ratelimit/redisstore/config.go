@@ -43,8 +43,8 @@ type Config struct {
 	// MaxKeys bounds the keys that LocalShare holds, as in [ratelimit.Config]. Default 100,000.
 	MaxKeys int
 
-	// OnError hears of each call to Redis that failed, which the caller never sees. It runs on the
-	// caller's goroutine with no lock held. Default none.
+	// OnError hears of each call to Redis that failed, which the caller never sees. It runs with no
+	// lock held, on the caller's goroutine unless that had less than Timeout left. Default none.
 	OnError func(error)
 }
 

@@ -112,6 +112,24 @@ func TestACallersMistakeIsNoOutage(t *testing.T) {
 	})
 }
 
+func TestCallersWithLessTimeThanTheTimeoutReachTheFallback(t *testing.T) {
+	cfg := redisstore.Config{Algorithm: bothScripts(5)[0], Fallback: redisstore.Allow}
+	duringOutage(t, cfg, func(t *testing.T, l *redisstore.Limiter, _ *fakeRedis) {
+		failed := 0
+		for range 100 {
+			ctx, cancel := context.WithTimeout(t.Context(), 40*time.Millisecond)
+			if _, err := l.TryAcquire(ctx, "k", 1); err != nil {
+				failed++
+			}
+			cancel()
+		}
+		// Five timeouts open the breaker, and two more calls set out before the fifth.
+		if s := l.Stats(); failed != 7 || s.Breaker != breaker.Open {
+			t.Errorf("%d of 100 calls got no decision, want 7: %+v", failed, s)
+		}
+	})
+}
+
 func TestTheTimeoutHoldsWhateverTheClientsOwnSettings(t *testing.T) {
 	t.Parallel()
 	addr := listen(t).Addr().String() // connects, and never answers

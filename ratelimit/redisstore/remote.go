@@ -67,6 +67,28 @@ func (r *remote) decide(ctx context.Context, key string, cost int) (ratelimit.Re
 	if err != nil {
 		return ratelimit.Result{}, false
 	}
+	if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > r.timeout {
+		return r.ask(ctx, permit, key, cost)
+	}
+	// The call outlives a caller with less time than the timeout. Otherwise such callers would never
+	// find out that Redis is down, and would all fail instead of reaching the fallback.
+	answer := make(chan ratelimit.Result, 1)
+	go func() {
+		defer close(answer)
+		if result, ok := r.ask(context.WithoutCancel(ctx), permit, key, cost); ok {
+			answer <- result
+		}
+	}()
+	select {
+	case result, ok := <-answer:
+		return result, ok
+	case <-ctx.Done():
+		return ratelimit.Result{}, false
+	}
+}
+
+// ask makes one call to Redis, and tells the breaker how it went.
+func (r *remote) ask(ctx context.Context, permit breaker.Permit, key string, cost int) (ratelimit.Result, bool) {
 	defer permit.Release(breaker.Ignored)
 
 	first, second, err := numbers(r.run(ctx, []string{r.redisKey(key)}, r.args(cost)))
