@@ -77,6 +77,50 @@ func TestTimeBodyEndsLatencyWithTheBody(t *testing.T) {
 	}
 }
 
+// Taken for quick answers, such calls would make the whole ones that follow look slow.
+func TestTimeBodyTakesNoSampleFromABodyThatItsCallerCutShort(t *testing.T) {
+	for name, tt := range map[string]struct {
+		cancelAfter, deadline time.Duration
+		seconds               float64
+	}{
+		"cancelled":                        {3 * time.Second, time.Hour, 0},
+		"deadline before the usual time":   {time.Hour, 3 * time.Second, 0},
+		"deadline a little after the same": {time.Hour, 15 * time.Second, 15},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			r := newRig(t, transport.Config{TimeBody: true}, drip(200, 10*time.Second, "a"))
+			for r.get(t.Context()); r.stats().Limiter.Baseline == 0; {
+				r.get(t.Context())
+			}
+			before := r.stats().Limiter.Latencies.Seconds
+
+			r.play(drip(200, time.Minute, "a"))
+			ctx, cancel := context.WithCancel(within(t, tt.deadline))
+			defer time.AfterFunc(tt.cancelAfter, cancel).Stop()
+			r.get(ctx)
+			r.wantIdle()
+			want(t, "seconds of latency", r.stats().Limiter.Latencies.Seconds-before, tt.seconds)
+			want(t, "overloaded calls", r.stats().Limiter.Dropped, 0)
+		})
+	}
+}
+
+func TestTimeBodyDoesNotBlameADeadlineSpentOnTheCallersUpload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, transport.Config{TimeBody: true}, func(req *http.Request) (*http.Response, error) {
+			_, _ = io.ReadAll(req.Body)
+			return drip(200, time.Second, "a")(req)
+		})
+		slow := readerFunc(func([]byte) (int, error) {
+			time.Sleep(time.Minute - time.Millisecond)
+			return 0, io.EOF
+		})
+		do(r, request(within(t, time.Minute), "PUT", slow))
+		r.wantIdle()
+		want(t, "overloaded calls", r.stats().Limiter.Dropped, 0)
+	})
+}
+
 func TestShortBodiesLeftOpenGiveTheirPermitsBackWhenTheirContextEnds(t *testing.T) {
 	for _, open := range []time.Duration{0, time.Minute} {
 		bubble(t, open.String(), func(t *testing.T) {

@@ -57,7 +57,8 @@ type Config struct {
 
 	// TimeBody makes the limiter time each answer to the end of its body, and not only to its
 	// headers. Set it for a dependency that answers at once and then streams more slowly under
-	// load, as a model server does. It does not suit streams that never end or are read slowly.
+	// load, as a model server does. It does not suit streams that never end, are read slowly, or
+	// are often closed early. One whose context is cancelled is not timed.
 	TimeBody bool
 
 	// Pace sets the pacer that each credential has. By default it follows the waits in 429s and

@@ -56,8 +56,8 @@ func (l *lease) finish(bodyErr error) {
 	if l.permit == nil {
 		return
 	}
-	if l.timesBody && l.expired() && l.depEntry.Value.hadFairChance(time.Since(l.permit.Started())) {
-		outcome = adaptive.Overloaded // as a sample it would show the deadline, whatever the load
+	if l.timesBody && outcome == adaptive.Answered && l.gaveUp() {
+		outcome = l.cutShort()
 	}
 	l.permit.Release(outcome)
 }

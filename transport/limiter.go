@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -67,6 +68,22 @@ func (c *call) tellLimiter(a *attempt) {
 		c.permit.Pause() // the release, or else the watchlist, reports it
 	default:
 		c.permit.Report(c.outcome)
+	}
+}
+
+// cutShort judges a timed body that its caller gave up on. The time that it took is only a lower
+// bound, and would pass for a quick answer.
+func (l *lease) cutShort() adaptive.Outcome {
+	d, onWire := l.depEntry.Value, l.upload.dependencyTime(time.Since(l.permit.Started()))
+	switch {
+	case !l.expired():
+		return adaptive.Ignored
+	case d.hadFairChance(onWire):
+		return adaptive.Overloaded // as a sample it would show the deadline, whatever the load
+	case onWire > cmp.Or(d.limiter.Stats().Baseline, fairUnknown):
+		return adaptive.Answered // slower than usual, at the least
+	default:
+		return adaptive.Ignored
 	}
 }
 
