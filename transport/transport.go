@@ -15,6 +15,8 @@ import (
 )
 
 // OverflowKey names the dependency that calls share when [Config.MaxKeys] others are all in use.
+// Calls that take an entry of [Config.Overrides] keep its settings, and share a dependency named
+// OverflowKey, a space and the entry's key.
 const OverflowKey = "(overflow)"
 
 // A Transport is an [http.RoundTripper] that gives each dependency a bulkhead, a retry budget, a
@@ -28,7 +30,7 @@ type Transport struct {
 	overrides map[string]*Config
 
 	dependencies *keymap.Map[*dependency]
-	overflow     *keymap.Map[*dependency] // holds one, from when it is first needed
+	overflow     *keymap.Map[*dependency] // one for each Config, from when it is first needed
 	shortcut     atomic.Pointer[shortcut]
 	watchlist    *watchlist
 }
@@ -50,7 +52,7 @@ func New(base http.RoundTripper, cfg Config) (*Transport, error) {
 		cfg:          &common,
 		overrides:    make(map[string]*Config, len(cfg.Overrides)),
 		dependencies: keymap.New(common.MaxKeys, (*dependency).idle),
-		overflow:     keymap.New[*dependency](1, nil),
+		overflow:     keymap.New[*dependency](1+len(cfg.Overrides), nil),
 	}
 	for _, key := range slices.Sorted(maps.Keys(cfg.Overrides)) {
 		var err error
@@ -117,7 +119,7 @@ func (t *Transport) pinHost(u *url.URL) *keymap.Entry[*dependency] {
 	}
 	host, port := splitHost(u)
 	e := t.pinKey(host + port)
-	if (s == nil || same) && e.Value.key != OverflowKey {
+	if (s == nil || same) && !strings.HasPrefix(e.Value.key, OverflowKey) {
 		t.shortcut.Store(&shortcut{strings.Clone(u.Scheme), strings.Clone(u.Host), e})
 	}
 	return e
@@ -127,10 +129,21 @@ func (t *Transport) pinKey(key string) *keymap.Entry[*dependency] {
 	if e := t.dependencies.PinOrCreate(key, t.newDependency); e != nil {
 		return e
 	}
-	return t.overflow.PinOrCreate(OverflowKey, t.newDependency)
+	cfg, override := t.configFor(strings.Clone(key)) // a copy, so that every call's key can stay on the stack
+	shared := OverflowKey
+	if cfg != t.cfg {
+		shared += " " + override
+	}
+	return t.overflow.PinOrCreate(shared, func(key string) *dependency { return newDependency(key, cfg) })
 }
 
 func (t *Transport) newDependency(key string) *dependency {
+	cfg, _ := t.configFor(key)
+	return newDependency(key, cfg)
+}
+
+// configFor returns a dependency's settings, and the entry of Config.Overrides that they are from, if any.
+func (t *Transport) configFor(key string) (cfg *Config, override string) {
 	hostPort, _, _ := strings.Cut(key, " ")
 	names := []string{key, hostPort}
 	if host, _, err := net.SplitHostPort(hostPort); err == nil {
@@ -138,10 +151,10 @@ func (t *Transport) newDependency(key string) *dependency {
 	}
 	for _, name := range names {
 		if cfg, ok := t.overrides[name]; ok {
-			return newDependency(key, cfg)
+			return cfg, name
 		}
 	}
-	return newDependency(key, t.cfg)
+	return t.cfg, ""
 }
 
 // Breaker returns the breaker of the dependency with the given key, to read, trip or reset. It

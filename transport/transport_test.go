@@ -135,6 +135,25 @@ func TestCallsBeyondMaxKeysShareOneDependency(t *testing.T) {
 	want(t, "calls", r.stats().Calls, 2)
 }
 
+func TestCallsBeyondMaxKeysKeepTheirOverrides(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, transport.Config{MaxKeys: 1, Overrides: map[string]func(*transport.Config){
+			"api.test": func(c *transport.Config) { c.StrictRetries = true },
+		}}, status(200), status(200), status(429))
+		busy := r.hold(transport.WithKey(t.Context(), "a"))
+		defer r.hold(transport.WithKey(t.Context(), "b")).Close()
+
+		do(r, post(t.Context()))
+		want(t, "attempts of the POST", r.attempts()-2, 1)
+		want(t, "dependency", r.Stats()[1].Dependency, transport.OverflowKey+" api.test")
+
+		_ = busy.Close()
+		do(r, post(t.Context()))
+		_, own := r.Breaker(testKey)
+		want(t, "has its own stages once there is room", own, true)
+	})
+}
+
 func TestABaseThatBreaksItsContractIsPutRight(t *testing.T) {
 	body := newSpyBody("")
 	both := func(*http.Request) (*http.Response, error) { return &http.Response{Body: body}, io.EOF }
