@@ -169,7 +169,8 @@ func (b *Breaker) admitOrWatch() (p Permit, wait time.Duration, wake <-chan stru
 }
 
 // Do runs fn unless the breaker refuses, and counts its error as Config.Classify says.
-// A call that its caller cancelled, or that panics, is not counted.
+// A call that its caller cancelled, or that panics, is not counted. An error that comes once
+// ctx's deadline has passed is never a success: if Classify takes it for one, it is a [Timeout].
 func (b *Breaker) Do(ctx context.Context, fn func(context.Context) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -183,7 +184,10 @@ func (b *Breaker) Do(ctx context.Context, fn func(context.Context) error) error 
 	if err = fn(ctx); err == nil {
 		outcome = Success
 	} else if !errors.Is(ctx.Err(), context.Canceled) {
-		outcome = b.cfg.Classify(err)
+		// A context's own cause, or a driver's word for giving up, need not look like a timeout.
+		if outcome = b.cfg.Classify(err); outcome == Success && ctx.Err() != nil {
+			outcome = Timeout
+		}
 	}
 	return err
 }

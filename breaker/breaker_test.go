@@ -108,6 +108,29 @@ func TestCancelledCallIsNotCountedWhateverItsError(t *testing.T) {
 	wantState(t, b, breaker.Closed)
 }
 
+func TestAnErrorAtTheDeadlineIsNoAnswerWhateverItsType(t *testing.T) {
+	errTooSlow := errors.New("too slow")
+	for err, want := range map[error]breaker.Counts{
+		errTooSlow: {Timeouts: 1}, // net/http returns the cause
+		errors.New("canceling statement due to user request"): {Timeouts: 1},
+		driver.ErrBadConn: {ConnectionFailures: 1},
+		nil:               {Successes: 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBreaker(t, breaker.Config{})
+			ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, errTooSlow)
+			defer cancel()
+			_ = b.Do(ctx, func(ctx context.Context) error {
+				<-ctx.Done()
+				return err
+			})
+			if got := b.Stats().Counts; got != want {
+				t.Errorf("%v: counted %+v, want %+v", err, got, want)
+			}
+		})
+	}
+}
+
 func TestReleaseActsOnce(t *testing.T) {
 	b := newBreaker(t, breaker.Config{})
 	p := acquire(t, b)
