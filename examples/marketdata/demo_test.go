@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -9,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/weir/weir/breaker"
 )
 
 // direct reaches the services without sockets, so that a test can run in virtual time.
@@ -82,6 +85,13 @@ func TestWeirHoldsWhereThePlainClientCollapses(t *testing.T) {
 			t.Errorf("portfolio did not stay healthy: %+v", s)
 		}
 	})
+}
+
+func TestProgressFitsTheWidestBreakerState(t *testing.T) {
+	line := fmt.Sprintf(progressRow, "", "", "", "", "", "", "", "", "", "", "", breaker.HalfOpen)
+	if len(line) > 100 {
+		t.Errorf("a line takes %d columns", len(line))
+	}
 }
 
 func TestServicesQueueBeyondTheirWorkers(t *testing.T) {

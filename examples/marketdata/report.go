@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	progressRow = "%4v  %-16s %8v | %5v %7v %6v | %5v %7v %6v %5v %5v  %v\n"
+	progressRow = "%4v  %-16s %8v | %5v %7v %6v | %5v %7v %6v %5v %5v %v\n"
 	tableRow    = "%-16s %8v  %-6s %7v %7v %7v %6v %6v %7v %5v  %v"
 )
 
