@@ -73,7 +73,7 @@ func (f Fallback) String() string {
 
 func (c *Config) check() error {
 	switch {
-	case c.Client == nil:
+	case c.Client == nil, c.Client == (*redis.Client)(nil), c.Client == (*redis.ClusterClient)(nil), c.Client == (*redis.Ring)(nil):
 		return errors.New("redisstore: Config.Client is nil, must be a go-redis client")
 	case c.Timeout < 0:
 		return fmt.Errorf("redisstore: Config.Timeout is %v, must not be negative", c.Timeout)

@@ -247,6 +247,8 @@ func TestABadSettingIsAnErrorThatNamesIt(t *testing.T) {
 	client, a := new(fakeRedis), bothScripts(1)[0]
 	for want, cfg := range map[string]redisstore.Config{
 		"Config.Client is":        {Algorithm: a},
+		"Config.Client is nil":    {Client: (*redis.Client)(nil), Algorithm: a},
+		"Config.Client is nil,":   {Client: (*redis.ClusterClient)(nil), Algorithm: a},
 		"Config.Algorithm is nil": {Client: client},
 		"Config.Algorithm is a":   {Client: client, Algorithm: ratelimit.SlidingLog{Rate: 1, Per: time.Second}},
 		"TokenBucket.Rate is":     {Client: client, Algorithm: ratelimit.TokenBucket{Per: time.Second}},
