@@ -23,8 +23,8 @@ func main() {
 	events := flag.Int("events", 600, "events from each of the three senders")
 	over := flag.Duration("over", time.Second, "time over which the events occur")
 	flag.Parse()
-	if *events < 1 || *over < 0 {
-		log.Fatal("-events must be at least 1, and -over must not be negative")
+	if flag.NArg() > 0 {
+		log.Fatalf("unexpected argument %q (-h lists the flags)", flag.Arg(0))
 	}
 	if err := run(context.Background(), os.Stdout, *events, *over); err != nil {
 		log.Fatal(err)
@@ -32,6 +32,13 @@ func main() {
 }
 
 func run(ctx context.Context, out io.Writer, events int, over time.Duration) error {
+	const maxEvents = 20_000 // each one has a goroutine from the start
+	switch {
+	case events < 1 || events > maxEvents:
+		return fmt.Errorf("-events is %d, must be from 1 to %d", events, maxEvents)
+	case over < 0:
+		return fmt.Errorf("-over is %v, must not be negative", over)
+	}
 	dir, err := os.MkdirTemp("", "weir-webhooks")
 	if err != nil {
 		return err

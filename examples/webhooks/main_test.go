@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"io"
 	"strings"
 	"testing"
@@ -13,6 +14,20 @@ func TestFloodLosesNothing(t *testing.T) {
 	}
 	if got := strings.Count(out.String(), " 30     0\n"); got != 3 {
 		t.Errorf("%d rows show 30 stored and 0 lost, want 3:\n%s", got, &out)
+	}
+}
+
+func TestBadFlagIsNamed(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel() // so that a flood which does start ends at once
+	for flag, err := range map[string]error{
+		"-events is 0":     run(ctx, io.Discard, 0, 0),
+		"-events is 20001": run(ctx, io.Discard, 20_001, 0),
+		"-over is -1ns":    run(ctx, io.Discard, 1, -1),
+	} {
+		if err == nil || !strings.Contains(err.Error(), flag) {
+			t.Errorf("got %.80v, want %q", err, flag)
+		}
 	}
 }
 
