@@ -65,6 +65,7 @@ func (l *Limiter) enqueue(w *waiter) {
 	if victim := l.queue.victim(w.priority); victim != nil {
 		w = victim
 	}
+	l.queue.spilled = true
 	l.refuse(w)
 }
 
@@ -89,6 +90,7 @@ func (l *Limiter) await(ctx context.Context, w *waiter) error {
 	case <-expired:
 		now := l.lock()
 		if w.queued {
+			l.queue.giveUp(w)
 			l.refuse(w)
 		}
 		l.unlock(now, nil)
@@ -108,6 +110,7 @@ func (l *Limiter) waitLimit(ctx context.Context) time.Duration {
 func (l *Limiter) abandon(w *waiter) {
 	now := l.lock()
 	if w.queued {
+		l.queue.giveUp(w)
 		l.queue.remove(w)
 	} else if w.permit != nil {
 		l.release(now, w.permit, Ignored)

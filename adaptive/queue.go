@@ -18,6 +18,7 @@ type waiter struct {
 type queue struct {
 	lanes        [3]struct{ bounded, patient list[waiter] } // by priority, from Low
 	len, bounded int
+	spilled      bool // since the shedder last looked, the first in line gave up or there was no room
 }
 
 func (q *queue) lane(p Priority, patient bool) *list[waiter] {
@@ -44,6 +45,9 @@ func (q *queue) remove(w *waiter) {
 		q.bounded--
 	}
 }
+
+// giveUp notes that w is about to leave unserved, of its own accord.
+func (q *queue) giveUp(w *waiter) { q.spilled = q.spilled || !w.patient && w == q.next(false) }
 
 // next returns the waiter to serve, or nil. Under overload the newest goes first: it has the most
 // time left, and serving in order would make every caller late.

@@ -32,11 +32,13 @@ func newShedder(c *CoDel) (shedder, error) {
 const minPatience = 10 * time.Millisecond
 
 // growthShedder sheds when the controller has seen overload and the callers, admitted or waiting,
-// keep growing in number. A burst or a fixed pool of workers only has to wait its turn.
+// keep growing in number, or would if the queue did not keep spilling. A burst or a fixed pool of
+// workers only has to wait its turn.
 type growthShedder struct {
 	next    time.Time // of the next look; zero while the queue is not being watched
 	high    int       // the most callers since the last look
 	mark    int       // the most until the first look, or the first after shedding; 0 until then
+	spills  int       // rises with each look that finds a spill, and falls with the others
 	calmAt  time.Time // when a flood of callers is no longer suspected
 	flooded bool      // it is suspected now
 }
@@ -48,12 +50,17 @@ const (
 	// the newest first for good would starve the same few workers of a pool.
 	queueMemory = 8
 	shedMemory  = 64
+
+	// A spill weighs as much as this many looks without one. Callers who give up all at once, or
+	// one now and then, never reach the alarm.
+	spillWeight = 8
+	spillAlarm  = 4 * spillWeight
 )
 
 func (s *growthShedder) review(now time.Time, q *queue, inFlight int, patience time.Duration) (time.Duration, Priority) {
 	s.flooded = patience > 0 && now.Before(s.calmAt)
 	if patience == 0 || q.bounded == 0 {
-		s.next, s.high, s.mark = time.Time{}, 0, 0
+		s.next, s.high, s.mark, s.spills = time.Time{}, 0, 0, 0
 		return 0, High
 	}
 	patience = max(patience, minPatience)
@@ -64,14 +71,17 @@ func (s *growthShedder) review(now time.Time, q *queue, inFlight int, patience t
 	}
 	first, high := s.next.IsZero(), s.high
 	s.next, s.high = now.Add(patience/looksPerPatience), 0
+	if s.spills = max(0, s.spills-1); q.spilled {
+		s.spills, q.spilled = min(s.spills+1+spillWeight, spillAlarm), false
+	}
 	switch {
 	case first:
 		s.high = high
 		s.suspect(now.Add(queueMemory * patience))
 	case s.mark == 0:
 		s.mark = high
-	case callers > s.mark+s.mark/8+1 && q.delay(now) >= patience:
-		s.mark = 0
+	case (callers > s.mark+s.mark/8+1 || s.spills == spillAlarm) && q.delay(now) >= patience:
+		s.mark, s.spills = 0, 0
 		s.suspect(now.Add(shedMemory * patience))
 		return patience, High
 	default:

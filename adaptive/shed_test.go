@@ -2,6 +2,7 @@ package adaptive_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -52,5 +53,71 @@ func TestAStaleViewOfOverloadDoesNotOutlastTheTraffic(t *testing.T) {
 		if p.Release(adaptive.Ignored); l.Stats().Overloaded {
 			t.Error("overloaded while idle")
 		}
+	})
+}
+
+// overloadedFrom is a limit of 1 that sees overload only from the given time.
+type overloadedFrom time.Time
+
+func (o overloadedFrom) NewController(adaptive.Limits) (adaptive.Controller, error) { return o, nil }
+
+func (o overloadedFrom) Observe(now time.Time, _ adaptive.Event) adaptive.Decision {
+	if now.Before(time.Time(o)) {
+		return adaptive.Decision{Limit: 1}
+	}
+	return adaptive.Decision{Limit: 1, Patience: 100 * ms}
+}
+
+// The queue is as long as it can get before the controller sees the overload, so it never grows.
+func TestOverloadShedsAFloodThatHasStoppedGrowing(t *testing.T) {
+	type ender func(context.Context) (context.Context, context.CancelFunc)
+	for name, tt := range map[string]struct {
+		cfg adaptive.Config
+		ctx ender
+	}{
+		"MaxWait":  {adaptive.Config{MaxWait: 2 * time.Second}, context.WithCancel},
+		"MaxQueue": {adaptive.Config{MaxQueue: 200}, context.WithCancel},
+		"deadlines": {ctx: func(ctx context.Context) (context.Context, context.CancelFunc) {
+			return context.WithTimeout(ctx, 2*time.Second)
+		}},
+		"callers leave": {ctx: func(ctx context.Context) (context.Context, context.CancelFunc) {
+			ctx, cancel := context.WithCancel(ctx)
+			time.AfterFunc(2*time.Second, cancel)
+			return ctx, cancel
+		}},
+	} {
+		play := func(t *testing.T) {
+			tt.cfg.Algorithm = overloadedFrom(time.Now().Add(3 * time.Second))
+			l := newLimiter(t, tt.cfg)
+			var callers sync.WaitGroup
+			for range 400 {
+				ctx, cancel := tt.ctx(t.Context())
+				callers.Go(func() {
+					defer cancel()
+					_ = l.Do(ctx, func(context.Context) error { time.Sleep(100 * ms); return nil })
+				})
+				time.Sleep(10 * ms)
+			}
+			if queued := l.Stats().Queued; queued > 20 {
+				t.Errorf("%d queued, want those of the last 200ms at most", queued)
+			}
+			callers.Wait()
+		}
+		t.Run(name, func(t *testing.T) { synctest.Test(t, play) })
+	}
+}
+
+func TestCallersWhoGiveUpTogetherDoNotGetABurstShed(t *testing.T) {
+	inLine(t, adaptive.Config{}, 100*ms, func(t *testing.T, l *line) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		for range 50 {
+			l.join("", adaptive.Default, func(context.Context) (*adaptive.Permit, error) { return l.Acquire(ctx) })
+		}
+		for range 50 {
+			l.join("", adaptive.Default, l.Acquire)
+		}
+		time.Sleep(10 * time.Second)
+		l.expect(make([]string, 50), nil)
 	})
 }
