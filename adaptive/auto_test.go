@@ -3,6 +3,7 @@ package adaptive_test
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -103,6 +104,15 @@ func TestAutoKeepsAKnownCapacityThroughAnOutage(t *testing.T) {
 	d.saturate(100, time.Minute, adaptive.Overloaded)
 	if d.observe(adaptive.Event{Kind: adaptive.Reset}); d.Limit < 2 || d.Limit > 6 {
 		t.Errorf("limit %d after the reset, want about 4", d.Limit)
+	}
+}
+
+func TestAutoTestsAYoungBaselineBeforeItClimbsOutOfAnOutage(t *testing.T) {
+	d := driveAuto(t)
+	d.against(2, 20, 2, 40*ms) // the baseline includes our own queue
+	d.observe(adaptive.Event{Kind: adaptive.Reset})
+	if limits := d.against(40, 500, 2, 40*ms); slices.Max(limits) > 20 || d.Baseline != 40*ms {
+		t.Errorf("baseline %v after limits %v", d.Baseline, limits)
 	}
 }
 

@@ -174,6 +174,16 @@ func TestAutoDoesNotTakeAFewTimeoutsAmongRunningCallsForAnOutage(t *testing.T) {
 	}
 }
 
+// Callers who queued for most of their deadline time out too soon to count, but prove no health.
+func TestAutoCutsOnTimeoutsAmongIgnoredCalls(t *testing.T) {
+	d := driveAuto(t)
+	d.idle(24, 40*ms)
+	d.round(21, 0, ms, adaptive.Ignored)
+	if d.round(3, 0, time.Minute, adaptive.Overloaded); d.Limit >= 20 {
+		t.Errorf("limit %d after a window with timeouts and no answer", d.Limit)
+	}
+}
+
 func TestAutoDoesNotBlameAWindowForEarlierCalls(t *testing.T) {
 	d := warmAuto(t)
 	for range 100 {

@@ -83,10 +83,13 @@ func (m model) next(now time.Time, s sample) model {
 // own load caused the outage, starting afresh would cause the next.
 func (m model) recovered() model {
 	m.schedule, m.down = schedule{}, false
-	if m.fallback > 0 {
+	switch {
+	case m.fallback > 0:
 		m.steer(m.fallback, ReasonReset)
 		m.steerer.roomy = boldWindows // it may well have come back with more
-	} else {
+	case m.normal.latency.known() && !m.normal.proven:
+		m.steer(float64(m.limits.Initial), ReasonReset) // which tests the baseline before it climbs
+	default:
 		m.follow(float64(m.limits.Initial), ReasonReset)
 	}
 	return m

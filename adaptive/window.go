@@ -56,7 +56,7 @@ type sample struct {
 	load    float64 // mean in-flight count at admission
 	peak    int
 	blocked bool          // someone had to wait
-	failed  bool          // hardly any call was answered, and most were dropped
+	failed  bool          // hardly any call was answered: most were dropped, or as many timed out
 	took    time.Duration // from the first admission
 	hold    time.Duration // mean time for which a call keeps its permit
 }
@@ -183,7 +183,7 @@ func (w *window) close(now time.Time, e *Event) (sample, bool) {
 		load:    load,
 		peak:    w.peak,
 		blocked: w.blocked || e.Queued > 0,
-		failed:  w.failed > len(w.calls)/2 && len(latencies) < minAnswers,
+		failed:  len(latencies) < minAnswers && (w.failed > len(w.calls)/2 || w.timeouts >= max(minTimeouts, len(latencies))),
 		took:    now.Sub(w.opened),
 		hold:    e.MeanHold,
 	}, true
