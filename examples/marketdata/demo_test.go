@@ -58,6 +58,7 @@ func TestWeirHoldsWhereThePlainClientCollapses(t *testing.T) {
 
 		var from time.Duration
 		var plainFresh, weirFresh int // while demand is above capacity
+		var capacity float64
 		for _, p := range badDay {
 			to := from + p.length
 			plain, weir := d.plain.quotes.summarize(began, from, to), d.weir.quotes.summarize(began, from, to)
@@ -68,7 +69,7 @@ func TestWeirHoldsWhereThePlainClientCollapses(t *testing.T) {
 				}
 			case "sudden overload", "partial recovery":
 				plainFresh, weirFresh = plainFresh+plain.fresh, weirFresh+weir.fresh
-				t.Logf("%s: weir used %.0f%% of capacity", p.name, 100*float64(weir.fresh)/(p.capacity()*p.length.Seconds()))
+				capacity += p.capacity() * p.length.Seconds()
 				if plain.p95 < deadline || weir.p95 >= deadline {
 					t.Errorf("%s: only the plain client should time out: weir %+v, plain %+v", p.name, weir, plain)
 				}
@@ -78,8 +79,8 @@ func TestWeirHoldsWhereThePlainClientCollapses(t *testing.T) {
 			}
 			from = to
 		}
-		if weirFresh < 3*plainFresh {
-			t.Errorf("fresh quotes under overload: weir %d, plain %d", weirFresh, plainFresh)
+		if weirFresh < 3*plainFresh || float64(weirFresh) < 0.8*capacity {
+			t.Errorf("fresh quotes under overload: weir %d, plain %d, of a possible %.0f", weirFresh, plainFresh, capacity)
 		}
 		if s := d.weir.positions.summarize(began, 0, from); s.failed > 0 || s.fresh == 0 || s.p99 > 50*ms {
 			t.Errorf("portfolio did not stay healthy: %+v", s)

@@ -21,6 +21,7 @@ type service struct {
 	mu    sync.Mutex
 	busy  int
 	queue []chan struct{}
+	dice  rand.PCG // its zero seed gives every run, and both copies, the same luck
 }
 
 // newServices returns the three services by host. Only market data ever has trouble.
@@ -51,8 +52,15 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "down", http.StatusServiceUnavailable)
 		return
 	}
-	time.Sleep(c.work*3/4 + rand.N(c.work/2))
+	time.Sleep(s.vary(c.work))
 	_ = json.NewEncoder(w).Encode(s.answer(r)) // the caller may have left
+}
+
+// vary returns a time within a quarter of mean.
+func (s *service) vary(mean time.Duration) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Duration(float64(mean) * (0.75 + rand.New(&s.dice).Float64()/2))
 }
 
 // join returns a channel that is closed when a worker takes the call.
