@@ -107,8 +107,8 @@ func (l *Limiter) Acquire(ctx context.Context) (*Permit, error) { return l.acqui
 func (l *Limiter) Wait(ctx context.Context) (*Permit, error) { return l.acquire(ctx, true) }
 
 // Do runs fn under a permit from [Limiter.Acquire] and returns its error. No error is [Answered],
-// a timeout is [Overloaded], and any other error or a panic is [Ignored]. To judge errors
-// differently, use Acquire.
+// a timeout or any error past ctx's deadline is [Overloaded], and any other error or a panic is
+// [Ignored]. To judge errors differently, use Acquire.
 func (l *Limiter) Do(ctx context.Context, fn func(context.Context) error) error {
 	p, err := l.Acquire(ctx)
 	if err != nil {

@@ -246,6 +246,18 @@ func TestDoJudgesTheError(t *testing.T) {
 	}
 }
 
+func TestDoTakesAnyErrorAtTheDeadlineForATimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, adaptive.Config{})
+		ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, errors.New("too slow"))
+		defer cancel()
+		_ = l.Do(ctx, func(ctx context.Context) error { <-ctx.Done(); return context.Cause(ctx) })
+		if dropped := l.Stats().Dropped; dropped != 1 {
+			t.Errorf("%d drops, want 1", dropped)
+		}
+	})
+}
+
 func panics(f func()) (did bool) {
 	defer func() { did = recover() != nil }()
 	f()

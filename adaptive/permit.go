@@ -93,8 +93,8 @@ func (p *Permit) run(ctx context.Context, fn func(context.Context) error) error 
 	var timeout interface{ Timeout() bool }
 	if err == nil {
 		outcome = Answered
-	} else if errors.As(err, &timeout) && timeout.Timeout() {
-		outcome = Overloaded
+	} else if errors.As(err, &timeout) && timeout.Timeout() || errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		outcome = Overloaded // a context's own cause, or a driver's word for giving up, need not look like a timeout
 	}
 	return err
 }
