@@ -75,6 +75,30 @@ func TestAutoTakesSlownessThatIsNotOursAsNormal(t *testing.T) {
 	}
 }
 
+// One call's worth of queue is always tolerated, so at a load of 1 no slowness looks like too much.
+func TestAutoDoesNotConfirmAStaleBaselineAtItsLowestLimit(t *testing.T) {
+	d := driveAuto(t)
+	d.idle(240, 40*ms)
+	d.against(4, 100, 1, 55*ms)
+	if limits := d.against(400, 100, 1, 55*ms); d.Baseline != 55*ms {
+		t.Errorf("baseline %v after limits %v", d.Baseline, limits)
+	}
+}
+
+func TestAutoHoldsARestoredLimitForAWindow(t *testing.T) {
+	d := driveAuto(t)
+	d.against(50, 30, math.MaxInt32, 40*ms)
+	for range 30 {
+		if d.against(1, 150, math.MaxInt32, 200*ms); d.Baseline == 200*ms {
+			break
+		}
+	}
+	restored := d.Limit
+	if d.observe(adaptive.Event{Kind: adaptive.Blocked}); d.Reason != adaptive.ReasonRestored || d.Limit != restored {
+		t.Errorf("limit %d (%s), want %d as restored", d.Limit, d.Reason, restored)
+	}
+}
+
 func TestAutoCutsNothingWhileEveryCallerFits(t *testing.T) {
 	d := driveAuto(t)
 	d.against(50, 15, math.MaxInt32, 40*ms)

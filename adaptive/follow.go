@@ -2,7 +2,7 @@ package adaptive
 
 // follower is the state of the following phase.
 type follower struct {
-	wary   bool    // the last window was slow, so the limit must not rise
+	wary   bool    // latency was high a window ago, so the limit must not rise
 	peak   float64 // of recent demand
 	load   float64 // in the last calm window
 	steady level   // a run of slow windows that are alike

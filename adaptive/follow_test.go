@@ -184,6 +184,14 @@ func TestAutoCutsOnTimeoutsAmongIgnoredCalls(t *testing.T) {
 	}
 }
 
+func TestAutoIsNotSlowToReactAfterAWindowOfIgnoredCalls(t *testing.T) {
+	d := warmAuto(t)
+	d.round(24, 0, ms, adaptive.Ignored)
+	if d.saturate(80, 200*ms, adaptive.Answered); d.Latency != 200*ms {
+		t.Errorf("latency %v after 80 slow calls", d.Latency)
+	}
+}
+
 func TestAutoDoesNotBlameAWindowForEarlierCalls(t *testing.T) {
 	d := warmAuto(t)
 	for range 100 {

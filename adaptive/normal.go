@@ -34,7 +34,8 @@ const (
 type reading struct {
 	queued  float64 // calls waiting at the dependency, by Vegas: throughput × extra latency
 	wanted  float64 // how many should be
-	slow    bool    // latency is too high for chance to explain
+	raised  bool    // latency is too high for chance to explain
+	slow    bool    // and the queue that it implies is too long
 	doubled bool    // and more than twice the baseline
 	piled   bool    // and with so many calls in flight that it cannot wait until the limit is full
 	refused bool    // drops are too many for chance to explain
@@ -57,7 +58,8 @@ func (n normal) read(s sample) reading {
 	// contention multiplies each call's time, so against the baseline. This lies between.
 	tolerated := max(queueShare*math.Sqrt(base*n.hold), max(1.25*noise, n.wander)*base, minTolerated)
 	r.queued, r.wanted = throughput*extra, throughput*tolerated+queueFloor
-	r.slow = s.latency.log-2*noise > n.latency.log+math.Log(slowRatio) && r.queued > r.wanted
+	r.raised = s.latency.log-2*noise > n.latency.log+math.Log(slowRatio) && extra > tolerated
+	r.slow = r.raised && r.queued > r.wanted
 	r.doubled = r.slow && s.latency.log-noise > n.latency.log+math.Log(doubledRatio)
 	r.piled = r.doubled && s.load >= minCohort/2
 	return r

@@ -96,7 +96,7 @@ func (m *model) nextProbing(s sample) {
 // confirms reports whether s shows the dependency as it is thought to be normally.
 func (p *probe) confirms(s sample, n normal) bool {
 	r := n.read(s)
-	if r.troubled() || p.timing && !n.proven {
+	if r.troubled() || p.timing && (r.raised || !n.proven) {
 		return false
 	}
 	return p.routine || r.excess() <= r.wanted && !p.unmoved(s, n)
@@ -170,6 +170,7 @@ func (m *model) renew() {
 func (m *model) resume() {
 	if m.probe.from == following {
 		m.follow(m.probe.limit, ReasonRestored)
+		m.follower.wary = m.probe.timing // the old limit gets a window to bear this out
 		m.schedule.calm = maxCalm
 		return
 	}

@@ -23,7 +23,8 @@ type window struct {
 	drops tally
 	later int // answers to calls admitted after the cohort
 
-	size     int
+	size     int    // of the cohort
+	wanted   int    // samples; fewer than size if some calls are likely to be ignored
 	first    uint64 // the first call of the cohort
 	opened   time.Time
 	due      time.Time // when it is next worth trying to close
@@ -70,12 +71,13 @@ func (s sample) accepted() float64 {
 }
 
 // reset starts a new window for the given number of samples. It follows more calls than that if
-// the last one had calls that were ignored.
-func (w *window) reset(size int) {
+// the last one had calls that were ignored, but only until it has those samples.
+func (w *window) reset(wanted int) {
+	size := wanted
 	if w.ignored > 0 {
 		size = size * len(w.calls) / max(1, len(w.calls)-w.ignored)
 	}
-	*w = window{size: min(max(size, 1), maxCohort), calls: w.calls[:0]}
+	*w = window{size: min(max(size, 1), maxCohort), wanted: wanted, calls: w.calls[:0]}
 }
 
 func (w *window) observe(now time.Time, e *Event) {
@@ -138,6 +140,9 @@ func (w *window) finish(now time.Time, e *Event) {
 			if e.Latency >= slowFailure {
 				w.timeouts++
 			}
+		}
+		if len(w.calls)-w.running-w.ignored >= w.wanted {
+			w.size = len(w.calls)
 		}
 	}
 }
