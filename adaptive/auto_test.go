@@ -56,6 +56,23 @@ func TestAutoSettlesJustAboveCapacity(t *testing.T) {
 	}
 }
 
+func TestAutoTrustsAYoungBaselineOnceALighterLoadIsNoFaster(t *testing.T) {
+	d := driveAuto(t)
+	d.against(6, 18, 20, 40*ms)
+	if limits := d.against(10, 500, 20, 40*ms); share(limits, 1, 19) > 0.25 {
+		t.Errorf("limits %v, want one window of two rounds below capacity", limits)
+	}
+}
+
+func TestAutoReturnsStraightToCapacityFromADeepProbe(t *testing.T) {
+	d := driveAuto(t)
+	limits := d.against(100, 500, 16, 40*ms)
+	lowest := slices.Index(limits, slices.Min(limits))
+	if next := slices.IndexFunc(limits[lowest:], func(l int) bool { return l > limits[lowest] }); limits[lowest+next] < 16 {
+		t.Errorf("limits %v, want the capacity after the lowest", limits)
+	}
+}
+
 func TestAutoFollowsCapacityDownAndUp(t *testing.T) {
 	d := driveAuto(t)
 	d.idle(240, 40*ms)

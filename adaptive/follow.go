@@ -47,6 +47,9 @@ func (m *model) nextFollowing(s sample) {
 	default:
 		n.blend(s.latency, longMemory)
 		n.proven = n.proven || n.latency.calls >= recentMemory
+		if !s.blocked {
+			n.load = s.load
+		}
 		n.hold = max(s.hold.Seconds(), n.latency.seconds())
 		f.peak, f.load, f.steady = max(float64(s.peak), peakDecay*f.peak), s.load, level{}
 		limit := max(2*f.peak, float64(m.limits.Initial))

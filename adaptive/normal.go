@@ -11,6 +11,7 @@ type normal struct {
 	drops   tally   // errors that have nothing to do with load
 	wander  float64 // the share by which the baseline has lately moved by itself
 	proven  bool    // the baseline rests on long calm, or on a load too light to matter
+	load    float64 // of the last calm window in which nobody waited, or 0
 	hold    float64 // seconds for which a call keeps its permit; at least the baseline
 }
 
@@ -120,6 +121,13 @@ func (n *normal) refresh(s sample, r reading) {
 func (n normal) beatenBy(s sample) bool {
 	faster := s.latency.known() && n.latency.log-s.latency.log > max(0.1, 2*n.latency.noise(s.latency))
 	return faster || s.drops.farBelow(n.drops)
+}
+
+// borneOutBy reports whether s ran at so much less than the baseline's load that it would have been
+// faster, had the baseline included our own queue.
+func (n normal) borneOutBy(s sample) bool {
+	gained := n.latency.log - s.latency.log
+	return s.latency.known() && math.Log(n.load/s.load) > 0.1+gained+2*n.noise(n.latency, s.latency)
 }
 
 // swamped reports whether t has so many drops that there is no need to wait for its window.

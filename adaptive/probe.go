@@ -96,7 +96,7 @@ func (m *model) nextProbing(s sample) {
 // confirms reports whether s shows the dependency as it is thought to be normally.
 func (p *probe) confirms(s sample, n normal) bool {
 	r := n.read(s)
-	if r.troubled() || p.timing && (r.raised || !n.proven) {
+	if r.troubled() || p.timing && (r.raised || !n.proven && !n.borneOutBy(s)) {
 		return false
 	}
 	return p.routine || r.excess() <= r.wanted && !p.unmoved(s, n)
@@ -107,6 +107,7 @@ func (m *model) confirm(s sample, first bool) {
 	p, n := &m.probe, &m.normal
 	n.blend(s.latency, 4*s.latency.calls)
 	n.drops = n.drops.merge(s.drops, recentMemory)
+	n.proven = n.proven || p.timing
 	if p.routine && (first || !n.read(p.heavier).troubled()) {
 		m.schedule.relax()
 		m.resume()
@@ -183,7 +184,7 @@ func (m *model) resume() {
 // settle ends a probe that found the capacity: it lies below the last load that was too heavy.
 func (m *model) settle() {
 	limit := max(m.limit+1, m.normal.capacity(m.probe.heavier))
-	if m.probe.routine {
+	if m.probe.routine || m.probe.timing && m.probe.flat > 0 { // that load may have been a light one
 		limit = max(limit, m.normal.capacity(m.probe.origin))
 	}
 	m.schedule.calm, m.recent = 0, m.normal.drops
