@@ -51,7 +51,8 @@ func (p *Permit) Report(o Outcome) {
 func (p *Permit) Release(o Outcome) {
 	l := p.limiter
 	var now time.Time
-	if offset := p.offset.Load(); offset < 0 && o != Overloaded {
+	// Only for an answer: from the other outcomes the controller learns how long a pause can last.
+	if offset := p.offset.Load(); offset < 0 && o == Answered {
 		now = l.lockAt(p.start.Add(time.Duration(^offset))) // its latency is known already
 	} else {
 		now = l.lock()
