@@ -17,6 +17,8 @@ type permits struct {
 	holds    int
 	forgot   uint64      // calls up to this one are from before a reset
 	cooling  []time.Time // when each comes free, roughly in order
+
+	youngSince time.Time // no later than young's start, which lies in another processor's cache
 }
 
 func (s *permits) used() int { return s.inFlight + len(s.cooling) }
@@ -70,8 +72,11 @@ func (s *permits) oldest(now time.Time) time.Duration {
 
 // age returns the next permit that has been out for longer than after with no outcome, or nil.
 func (s *permits) age(now time.Time, after time.Duration) *Permit {
-	for s.young != nil && now.Sub(s.young.value.start) > after {
+	for s.young != nil && now.Sub(s.youngSince) > after {
 		p := s.young.value
+		if s.youngSince = p.start; now.Sub(p.start) <= after {
+			break
+		}
 		s.young = s.young.newer
 		if p.stage == started && p.latency(now) > after {
 			p.stage = aged

@@ -67,16 +67,16 @@ type Breaker struct {
 	lastVoid uint64    // calls up to this one predate the last opening or closing, and decide nothing
 	changes  changeLog
 
-	// Written by every call, so kept off the cache lines that every call reads.
-	mu      brief.Mutex
-	load    load
-	outage  outageRule // the default rule, here to share the lock's cache lines
-	totals  Counts
-	refused uint64
-
 	// Both are made when first needed.
 	turn chan struct{} // held by the one waiter that watches the clock; the rest queue for it
 	wake chan struct{} // closed when that waiter should look again
+
+	// Written by every call, so on two cache lines of their own.
+	mu      brief.Mutex
+	load    load
+	totals  Counts
+	outage  outageRule // the default rule
+	refused uint64
 }
 
 // New returns a closed Breaker, or an error that names the field of cfg that is wrong.

@@ -41,14 +41,14 @@ type Config struct {
 // A Bulkhead hands out a fixed number of permits, in order of arrival. Most callers want
 // [Bulkhead.Do]. It is safe for concurrent use.
 type Bulkhead struct {
-	cfg Config
-
-	// The semaphore neither reveals nor bounds its queue, so it is counted here.
-	queued   atomic.Int64
+	// What every call writes comes first, to share one cache line.
 	admitted atomic.Uint64
 	released atomic.Uint64
-	sem      semaphore.Weighted // not a pointer, so that it shares a cache line with the counts
-	refused  atomic.Uint64
+	sem      semaphore.Weighted
+
+	cfg     Config
+	queued  atomic.Int64 // the semaphore neither reveals nor bounds its queue
+	refused atomic.Uint64
 }
 
 // New returns a Bulkhead, or an error that names the field of cfg that is wrong.

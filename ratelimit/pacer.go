@@ -79,12 +79,14 @@ type Pacer struct {
 	origin            time.Time // the rules count time from here
 
 	active atomic.Bool   // some rule applies; while none does, a turn takes no lock
-	turns  atomic.Int64  // turns given so far, which numbers them
 	epoch  atomic.Uint32 // moves on at news that makes the turns already given stale
 
 	mu              sync.Mutex
 	rules           *paceRules // nil unless active
 	pauses, refused uint64
+
+	_     [40]byte     // every call writes turns, and reads active and epoch from another cache line
+	turns atomic.Int64 // given so far, which numbers them
 }
 
 // NewPacer returns a Pacer, or an error that names the field of cfg that is wrong.

@@ -60,13 +60,12 @@ const (
 // RecordCall counts a first attempt, which earns a share of a retry.
 func (b *Budget) RecordCall() {
 	// Once a slot is busy, few calls read the clock. At worst some count in a slot that is over.
-	n := b.calls.Load()
+	n := b.calls.Add(1) - 1
 	if (n < b.busyAt.Load() || n%clockEvery == 0) && int64(time.Since(b.start)) >= b.slotEnd.Load() {
 		b.mu.Lock()
-		b.advance()
+		b.advanceAt(n)
 		b.mu.Unlock()
 	}
-	b.calls.Add(1)
 }
 
 // TryAcquire spends one retry, or returns [ErrExhausted].
@@ -84,10 +83,12 @@ func (b *Budget) TryAcquire() (Permit, error) {
 }
 
 // advance forgets the slots that have left the window.
-func (b *Budget) advance() {
+func (b *Budget) advance() { b.advanceAt(b.calls.Load()) }
+
+// advanceAt is advance with the count of calls that came before now.
+func (b *Budget) advanceAt(calls uint64) {
 	width := b.cfg.Window / slots
 	now := int64(time.Since(b.start) / width)
-	calls := b.calls.Load()
 	for s := max(b.slot, now-slots) + 1; s <= now; s++ {
 		b.callsBefore[s%slots], b.spent[s%slots] = calls, 0
 		b.busyAt.Store(calls + busyCalls)

@@ -20,7 +20,6 @@ type call struct {
 	ctx      context.Context
 	base     http.RoundTripper
 	opts     *options
-	dep      *dependency
 	mode     Mode
 	priority adaptive.Priority
 	origin   origin
@@ -41,8 +40,8 @@ type call struct {
 	delivered bool // the response body has taken over the lease
 }
 
-func (c *call) join(e *keymap.Entry[*dependency]) {
-	c.depEntry, c.dep = e, e.Value
+func (c *call) join(d *dependency, pinned *keymap.Entry[*dependency]) {
+	c.dep, c.depEntry = d, pinned
 	c.dep.counts.calls.Add(1)
 	c.priority = adaptive.PriorityFrom(c.ctx)
 	c.origin = originOf(c.req)

@@ -19,8 +19,9 @@ type lease struct {
 	req *http.Request
 
 	// Held for the whole call.
-	depEntry   *keymap.Entry[*dependency]
-	pacerEntry *keymap.Entry[*pacer] // nil for an anonymous request
+	dep        *dependency
+	depEntry   *keymap.Entry[*dependency] // nil for the resident
+	pacerEntry *keymap.Entry[*pacer]      // nil for an anonymous request
 	slot       bulkhead.Permit
 	lowSlot    bulkhead.Permit
 
@@ -42,14 +43,14 @@ type lease struct {
 
 // finish gives back all that the call holds. Only the first call acts, whichever goroutine makes it.
 func (l *lease) finish(bodyErr error) {
-	if l.finished.Load() || !l.finished.CompareAndSwap(false, true) || l.depEntry == nil {
+	if l.finished.Load() || !l.finished.CompareAndSwap(false, true) || l.dep == nil {
 		return
 	}
 	// The breaker and the limiter may run hooks, and a hook may panic.
 	defer l.leave()
 	outcome, health := l.outcome, l.health
 	if bodyErr != nil && l.verdict == Success {
-		l.depEntry.Value.counts.brokenBodies.Add(1)
+		l.dep.counts.brokenBodies.Add(1)
 		outcome, health = adaptive.Overloaded, failureKind(bodyErr)
 	}
 	defer l.pass.Release(health)
@@ -71,7 +72,9 @@ func (l *lease) leave() {
 	if l.pacerEntry != nil {
 		l.pacerEntry.Unpin()
 	}
-	l.depEntry.Unpin()
+	if l.depEntry != nil {
+		l.depEntry.Unpin()
+	}
 }
 
 // gaveUp reports whether the caller has cancelled or its deadline has passed. It asks the clock as

@@ -74,7 +74,7 @@ func (c *call) tellLimiter(a *attempt) {
 // cutShort judges a timed body that its caller gave up on. The time that it took is only a lower
 // bound, and would pass for a quick answer.
 func (l *lease) cutShort() adaptive.Outcome {
-	d, onWire := l.depEntry.Value, l.upload.dependencyTime(time.Since(l.permit.Started()))
+	d, onWire := l.dep, l.upload.dependencyTime(time.Since(l.permit.Started()))
 	switch {
 	case !l.expired():
 		return adaptive.Ignored

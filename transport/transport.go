@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -31,7 +30,7 @@ type Transport struct {
 
 	dependencies *keymap.Map[*dependency]
 	overflow     *keymap.Map[*dependency] // one for each Config, from when it is first needed
-	shortcut     atomic.Pointer[shortcut]
+	resident     atomic.Pointer[resident]
 	watchlist    *watchlist
 }
 
@@ -88,43 +87,45 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := c.opts.validate(); err != nil {
 		return nil, c.withProof(err)
 	}
-	c.join(t.pin(req, c.opts.key))
+	c.join(t.find(req, c.opts.key))
 	c.run()
 	c.fallBack()
 	return c.deliver(b, t.watchlist)
 }
 
-// pin finds the dependency that req goes to, and keeps it from being evicted.
-func (t *Transport) pin(req *http.Request, key string) *keymap.Entry[*dependency] {
+// find returns the dependency that req goes to, and the entry to unpin afterwards, if there is one.
+func (t *Transport) find(req *http.Request, key string) (*dependency, *keymap.Entry[*dependency]) {
 	if key == "" && t.cfg.Key != nil {
 		key = t.cfg.Key(req)
 	}
-	if key == "" {
-		return t.pinHost(req.URL)
+	if key != "" {
+		e := t.pinKey(key)
+		return e.Value, e
 	}
-	return t.pinKey(key)
-}
-
-// A shortcut leads from a URL to its dependency without making the key. Most transports call one host.
-type shortcut struct {
-	scheme, host string
-	entry        *keymap.Entry[*dependency]
-}
-
-func (t *Transport) pinHost(u *url.URL) *keymap.Entry[*dependency] {
-	s := t.shortcut.Load()
-	same := s != nil && s.host == u.Host && s.scheme == u.Scheme
-	if same && s.entry.Pin() {
-		return s.entry
+	u, r := req.URL, t.resident.Load()
+	if r != nil && r.host == u.Host && r.scheme == u.Scheme {
+		return r.dependency, nil
 	}
 	host, port := splitHost(u)
 	e := t.pinKey(host + port)
-	if (s == nil || same) && !strings.HasPrefix(e.Value.key, OverflowKey) {
-		t.shortcut.Store(&shortcut{strings.Clone(u.Scheme), strings.Clone(u.Host), e})
+	if r == nil && t.cfg.MaxKeys >= roomForResident && !strings.HasPrefix(e.Value.key, OverflowKey) &&
+		t.resident.CompareAndSwap(nil, &resident{strings.Clone(u.Scheme), strings.Clone(u.Host), e.Value}) {
+		return e.Value, nil // this pin is for good
 	}
-	return e
+	return e.Value, e
 }
 
+// A resident is the first host that was called, which for most transports is the only one. It is
+// never evicted, so its calls need no key and no pin.
+type resident struct {
+	scheme, host string
+	dependency   *dependency
+}
+
+// roomForResident is the least MaxKeys that will not miss one place.
+const roomForResident = 100
+
+// pinKey finds a dependency, and keeps it from being evicted.
 func (t *Transport) pinKey(key string) *keymap.Entry[*dependency] {
 	if e := t.dependencies.PinOrCreate(key, t.newDependency); e != nil {
 		return e

@@ -126,6 +126,20 @@ func TestAFloodOfKeysEvictsOnlyDependenciesThatAreIdle(t *testing.T) {
 	})
 }
 
+func TestTheFirstHostIsKeptOnlyIfThereIsRoom(t *testing.T) {
+	for maxKeys, kept := range map[int]bool{2: false, 100: true} {
+		r := newRig(t, transport.Config{MaxKeys: maxKeys}, status(200))
+		r.get(t.Context())
+		for i := range 1000 {
+			r.get(transport.WithKey(t.Context(), strconv.Itoa(i)))
+		}
+		_, found := r.Breaker(testKey)
+		want(t, "kept", found, kept)
+		r.get(t.Context())
+		want(t, "dependencies", len(r.Stats()), maxKeys)
+	}
+}
+
 func TestCallsBeyondMaxKeysShareOneDependency(t *testing.T) {
 	r := newRig(t, transport.Config{MaxKeys: 1}, status(200))
 	for _, key := range []string{"a", "b", "c"} {
