@@ -19,17 +19,17 @@ const (
 // A window follows a cohort: the first calls admitted under one limit. A window of completed calls
 // would see the fast ones first, and blame them on the wrong limit.
 type window struct {
-	// These change with every call, so they share a cache line.
-	drops tally
-	later int // answers to calls admitted after the cohort
+	// Every admission writes drops, so its cache line holds nothing that every answer reads.
+	drops  tally
+	later  int // answers to calls admitted after the cohort, while some of it was running
+	opened time.Time
+	loads  int // sum of the in-flight counts at admission
+	wanted int // samples; fewer than size if some calls are likely to be ignored
 
-	size     int    // of the cohort
-	wanted   int    // samples; fewer than size if some calls are likely to be ignored
-	first    uint64 // the first call of the cohort
-	opened   time.Time
+	size     int       // of the cohort
+	first    uint64    // the first call of the cohort
 	due      time.Time // when it is next worth trying to close
 	calls    []member
-	loads    int // sum of the in-flight counts at admission
 	peak     int
 	excluded float32 // the most seconds that a call has run without their counting as latency
 	blocked  bool
@@ -116,7 +116,7 @@ func (w *window) finish(now time.Time, e *Event) {
 	}
 	i := e.Call - w.first
 	if i >= uint64(len(w.calls)) {
-		if e.Outcome == Answered {
+		if e.Outcome == Answered && w.running > 0 {
 			if w.later++; w.later == overtaken*w.size {
 				w.due = w.opened.Add(minWindow)
 			}

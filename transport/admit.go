@@ -20,10 +20,16 @@ var errStartOver = errors.New("transport: start over")
 
 // enter admits the first attempt.
 func (c *call) enter() error {
+	var err error
 	if c.ctx.Err() != nil {
-		return context.Cause(c.ctx)
+		err = context.Cause(c.ctx)
+	} else {
+		err = c.gate(StageBulkhead, c.enterBulkhead)
 	}
-	if err := c.gate(StageBulkhead, c.enterBulkhead); err != nil {
+	if c.slot == (bulkhead.Permit{}) {
+		c.dep.counts.slotless.Add(1)
+	}
+	if err != nil {
 		return err
 	}
 	if err := c.gate(StageRetry, c.chargeSDKRetry); err != nil {

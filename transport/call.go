@@ -42,7 +42,6 @@ type call struct {
 
 func (c *call) join(d *dependency, pinned *keymap.Entry[*dependency]) {
 	c.dep, c.depEntry = d, pinned
-	c.dep.counts.calls.Add(1)
 	c.priority = adaptive.PriorityFrom(c.ctx)
 	c.origin = originOf(c.req)
 	if c.mode = c.dep.cfg.Mode; c.mode != Observe {

@@ -54,7 +54,9 @@ func (t *Transport) Stats() []Stats {
 }
 
 type counts struct {
-	calls, retries, brokenBodies, fallbacks atomic.Uint64
+	slotless atomic.Uint64 // calls that the bulkhead has not counted
+
+	retries, brokenBodies, fallbacks atomic.Uint64
 
 	attempts [numVerdicts]atomic.Uint64
 	withheld [len(reasons)]atomic.Uint64
@@ -67,7 +69,7 @@ func (d *dependency) stats() Stats {
 		Dependency:   d.key,
 		Mode:         d.cfg.Mode,
 		Disabled:     d.cfg.Disable,
-		Calls:        n.calls.Load(),
+		Calls:        n.slotless.Load(),
 		Attempts:     byName(n.attempts[:], func(i int) Verdict { return Verdict(i) }),
 		BrokenBodies: n.brokenBodies.Load(),
 		Retries:      n.retries.Load(),
@@ -77,6 +79,7 @@ func (d *dependency) stats() Stats {
 	}
 	if d.bulkhead != nil {
 		s.Bulkhead = d.bulkheadStats()
+		s.Calls += s.Bulkhead.Admitted
 	}
 	if d.budget != nil {
 		s.Retry = d.budget.Stats()
