@@ -102,6 +102,21 @@ func TestAutoDoesNotConfirmAStaleBaselineAtItsLowestLimit(t *testing.T) {
 	}
 }
 
+func TestAutoEndsAProbeAlthoughLatencyNeverSettles(t *testing.T) {
+	d := driveAuto(t)
+	d.idle(240, 40*ms)
+	for range 1000 {
+		latency := 200 * ms // unlike the last window
+		if d.Latency > 150*ms {
+			latency = 100 * ms
+		}
+		if d.against(1, 100, math.MaxInt32, latency); d.Baseline != 40*ms {
+			return
+		}
+	}
+	t.Errorf("still probing, at a limit of %d", d.Limit)
+}
+
 func TestAutoHoldsARestoredLimitForAWindow(t *testing.T) {
 	d := driveAuto(t)
 	d.against(50, 30, math.MaxInt32, 40*ms)

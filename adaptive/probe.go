@@ -29,6 +29,7 @@ type probe struct {
 	heavier sample // the last window that was different from those after it
 	same    sample // the windows after it, pooled
 	flat    int    // how many those are
+	floored int    // windows at the lowest limit that were no faster than the one before
 	begun   bool   // a window has closed
 }
 
@@ -82,10 +83,13 @@ func (m *model) nextProbing(s sample) {
 	if s.latency.known() && s.latency.log > p.worst.log {
 		p.worst = s.latency
 	}
+	if int(m.limit) <= m.limits.Min && (!n.apart(p.heavier.latency, s.latency) || s.latency.log > p.heavier.latency.log) {
+		p.floored++
+	}
 	switch beaten := n.beatenBy(s); {
 	case !beaten && p.confirms(s, *n):
 		m.confirm(s, first)
-	case n.differ(p.heavier, s) || beaten && first:
+	case n.differ(p.heavier, s) && p.floored < floorWindows || beaten && first:
 		p.heavier, p.same, p.flat = s, sample{}, 0
 		m.move(m.lighter(s, p.timing), ReasonProbe)
 	default:
@@ -129,7 +133,7 @@ func (m *model) nextFlat(s sample, beaten bool) {
 	telling := math.Log(p.heavier.load/s.load) > 0.3+2.5*n.noise(p.heavier.latency, p.same.latency)
 	doubtful := n.read(s).slow || p.timing && !n.proven
 	switch {
-	case doubtful && !telling && (int(m.limit) > m.limits.Min || p.flat < floorWindows):
+	case doubtful && !telling && (int(m.limit) > m.limits.Min || p.floored < floorWindows):
 		m.move(probeLoad*min(m.limit, s.load), ReasonProbe)
 	case p.flat >= 2 || beaten: // bad news needs a second window, by when other replicas have cut too
 		m.renew()
