@@ -117,6 +117,21 @@ func TestAutoEndsAProbeAlthoughLatencyNeverSettles(t *testing.T) {
 	t.Errorf("still probing, at a limit of %d", d.Limit)
 }
 
+func TestAutoDoesNotTakeARunOfSlowCallsAmongFastOnesForAQueue(t *testing.T) {
+	d := driveAuto(t)
+	d.idle(240, 40*ms)
+	for i := range 24 {
+		latency := time.Second
+		if i%8 < 3 {
+			latency = 40 * ms
+		}
+		d.round(1, 1, latency, adaptive.Answered)
+	}
+	if d.Limit < 20 || d.Latency <= 40*ms {
+		t.Errorf("limit %d after a window at %v", d.Limit, d.Latency)
+	}
+}
+
 func TestAutoHoldsARestoredLimitForAWindow(t *testing.T) {
 	d := driveAuto(t)
 	d.against(50, 30, math.MaxInt32, 40*ms)

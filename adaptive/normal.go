@@ -59,7 +59,9 @@ func (n normal) read(s sample) reading {
 	// contention multiplies each call's time, so against the baseline. This lies between.
 	tolerated := max(queueShare*math.Sqrt(base*n.hold), max(1.25*noise, n.wander)*base, minTolerated)
 	r.queued, r.wanted = throughput*extra, throughput*tolerated+queueFloor
-	r.raised = s.latency.log-2*noise > n.latency.log+math.Log(slowRatio) && extra > tolerated
+	// A queue delays every call. A window that happens to have many of a slow kind has a wide spread.
+	margin := 2 * max(noise, math.Sqrt(s.latency.variance/s.latency.calls))
+	r.raised = s.latency.log-margin > n.latency.log+math.Log(slowRatio) && extra > tolerated
 	r.slow = r.raised && r.queued > r.wanted
 	r.doubled = r.slow && s.latency.log-noise > n.latency.log+math.Log(doubledRatio)
 	r.piled = r.doubled && s.load >= minCohort/2
