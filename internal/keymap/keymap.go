@@ -57,21 +57,14 @@ func (m *Map[V]) Pin(key string) *Entry[V] {
 
 // pin can miss an entry while the table grows, unless the lock is held.
 func (m *Map[V]) pin(key string) *Entry[V] {
-	if e := m.table.Load().find(key); e != nil && e.Pin() {
-		return e
-	}
-	return nil
-}
-
-// Pin pins an entry that was found earlier, and reports false if it has since been evicted.
-func (e *Entry[V]) Pin() bool {
-	if e.pins.Add(1) < 0 {
-		return false
+	e := m.table.Load().find(key)
+	if e == nil || e.pins.Add(1) < 0 { // evicted since it was found
+		return nil
 	}
 	if !e.used.Load() {
 		e.used.Store(true)
 	}
-	return true
+	return e
 }
 
 // PinOrCreate is Pin, but makes a missing value with create, which runs with the map's lock held.
