@@ -83,10 +83,10 @@ func TestHighIsServedAtThreeTimesCapacity(t *testing.T) {
 }
 
 func TestSlowUploadsDoNotThrottleAHealthyServer(t *testing.T) {
-	for seed, upload := range slices.Repeat([]time.Duration{60 * ms, 5 * time.Second}, 5) {
+	for i, upload := range slices.Repeat([]time.Duration{60 * ms, 5 * time.Second}, 10) {
 		synctest.Test(t, func(t *testing.T) {
 			l := newLimiter(t, ingress.Config{})
-			random := rand.New(rand.NewPCG(uint64(seed), 2))
+			random := rand.New(rand.NewPCG(uint64(i/2), 2))
 			for _, slowShare := range []float64{0, 0.8} {
 				arrive(random, 400, 5*time.Second, func() func() {
 					h, r := l.Guard(uploading(working(logNormal(random, 10*ms)))), &http.Request{Body: http.NoBody}
