@@ -50,6 +50,17 @@ func watch(keys ...string) (*transport.Transport, http.Handler) {
 	return rt, must(dashboard.New(dashboard.Config{Transports: map[string]*transport.Transport{"api": rt}}))
 }
 
+// learnBaseline calls the transport's only key until it has a baseline. That takes time as well as
+// calls, so no fixed number of them would do on every machine.
+func learnBaseline(t *testing.T, rt *transport.Transport, key string) {
+	t.Helper()
+	for start := time.Now(); rt.Stats()[0].Limiter.Baseline == 0; call(rt, key) {
+		if time.Since(start) > time.Minute {
+			t.Fatalf("no baseline: %+v", rt.Stats())
+		}
+	}
+}
+
 func has(selector, text string) string {
 	return fmt.Sprintf("[...document.querySelectorAll(%q)].some(e => e.textContent.includes(%q))", selector, text)
 }
@@ -82,7 +93,8 @@ func TestPageWorksUnderAnyPrefixAndAsksOnlyItsOwnAddress(t *testing.T) {
 }
 
 func TestPageFollowsABreakerAndRemembersWhatTheServerForgets(t *testing.T) {
-	rt, page := watch(slices.Repeat([]string{"orders"}, 100)...)
+	rt, page := watch("orders")
+	learnBaseline(t, rt, "orders")
 	b := open(t, page, "/")
 	for _, series := range []string{"limit", "latency", "baseline"} {
 		b.waitFor(drawn("path." + series))
