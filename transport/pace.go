@@ -117,9 +117,9 @@ func (c *call) tellPacer(a *attempt) {
 
 // tightestQuota returns the reported limit that has room for the fewest calls like this one.
 func (c *call) tightestQuota(h http.Header) (tightest hint.Quota, found bool) {
-	quotas := hint.AppendQuotas(nil, h)
+	quotas := hint.AppendQuotas(nil, h, time.Now)
 	if c.dep.cfg.PaceByProviderHeaders {
-		quotas = hint.AppendProviderQuotas(quotas, h, time.Now())
+		quotas = hint.AppendProviderQuotas(quotas, h, time.Now)
 	}
 	for _, q := range quotas {
 		switch q.Unit {

@@ -121,6 +121,7 @@ func TestOddResponsesGiveWhatTheyCan(t *testing.T) {
 		"malformed line among good": {429, "RateLimit:\"a;;\nRateLimit:b;r=0;t=5", "", limited(5 * time.Second)},
 		"signed duration":           {429, "X-RateLimit-Reset-Tokens:-5s", "", limited(0)},
 		"sub-millisecond duration":  {429, "X-RateLimit-Reset-Tokens:1ns", "", limited(time.Millisecond)},
+		"GitLab's epoch":            {429, "RateLimit-Remaining:0\nRateLimit-Reset:1772712007", "", limited(7 * time.Second)},
 		"huge epoch":                {429, "X-RateLimit-Reset:" + strings.Repeat("9", 40), "", limited(delay.Max)},
 		"new Anthropic limit":       {429, "Anthropic-RateLimit-Images-Reset:2026-03-05T12:00:07Z", "", limited(7 * time.Second)},
 	} {

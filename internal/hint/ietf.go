@@ -9,15 +9,15 @@ import (
 	"github.com/weir/weir/internal/hint/delay"
 )
 
-// Up to draft 06, each number had a field of its own.
-var draft6Fields = fields{limit: "Ratelimit-Limit", remaining: "Ratelimit-Remaining", reset: "Ratelimit-Reset", format: seconds}
+// Up to draft 06, each number had a field of its own. GitLab uses the names, with a Unix time for the reset.
+var draft6Fields = fields{limit: "Ratelimit-Limit", remaining: "Ratelimit-Remaining", reset: "Ratelimit-Reset", format: secondsOrEpoch}
 
 // AppendQuotas appends the limits reported in the IETF RateLimit and RateLimit-Policy fields, in
 // the form of any draft. It leaves out those that lack a remainder or a reset, and all of a cached
-// response's. Without the fields it costs two map lookups.
-func AppendQuotas(dst []Quota, h http.Header) []Quota {
+// response's. Without the fields it costs two map lookups, and does not read the clock.
+func AppendQuotas(dst []Quota, h http.Header, now func() time.Time) []Quota {
 	start := len(dst)
-	dst = draft6Fields.appendQuota(dst, h, time.Time{})
+	dst = draft6Fields.appendQuota(dst, h, now)
 	lines := h["Ratelimit"]
 	if len(lines) == 0 && len(dst) == start || cached(h) {
 		return dst

@@ -30,7 +30,7 @@ type Quota struct {
 // AppendProviderQuotas appends the limits reported in providers' own fields, such as
 // X-RateLimit-Remaining, for which both the remainder and the reset are valid. It allocates only to
 // grow dst.
-func AppendProviderQuotas(dst []Quota, h http.Header, now time.Time) []Quota {
+func AppendProviderQuotas(dst []Quota, h http.Header, now func() time.Time) []Quota {
 	for i := range providerFields {
 		dst = providerFields[i].appendQuota(dst, h, now)
 	}
@@ -70,13 +70,13 @@ func anthropicFields(name string, unit Unit) fields {
 	return fields{limit: name + "-Limit", remaining: name + "-Remaining", reset: name + "-Reset", format: rfc3339, unit: unit}
 }
 
-func (f *fields) appendQuota(dst []Quota, h http.Header, now time.Time) []Quota {
+func (f *fields) appendQuota(dst []Quota, h http.Header, now func() time.Time) []Quota {
 	lines := h[f.remaining]
 	if len(lines) == 0 || cached(h) {
 		return dst
 	}
 	remaining, ok := smallestCount(lines)
-	reset := f.untilReset(h, now)
+	reset := f.untilReset(h, now())
 	if !ok || !reset.found {
 		return dst
 	}
@@ -148,9 +148,8 @@ func cached(h http.Header) bool {
 type resetFormat uint8
 
 const (
-	seconds           resetFormat = iota
-	secondsOrEpoch                // told apart by size
-	secondsOrDuration             // "55" at Azure, "6m0s" at OpenAI
+	secondsOrEpoch    resetFormat = iota // told apart by size
+	secondsOrDuration                    // "55" at Azure, "6m0s" at OpenAI
 	rfc3339
 )
 

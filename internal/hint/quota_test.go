@@ -16,6 +16,8 @@ x-ratelimit-remaining-tokens:312
 x-ratelimit-reset-tokens:6m0s`
 )
 
+func clock() time.Time { return now }
+
 var quotaCases = map[string]struct {
 	header         string
 	ietf, provider []Quota
@@ -38,6 +40,10 @@ var quotaCases = map[string]struct {
 		header: "RateLimit-Limit:100\nRateLimit-Remaining:0\nRateLimit-Reset:5\nRateLimit-Policy:100;w=60",
 		ietf:   []Quota{{Requests, 0, 5 * time.Second, 100, time.Minute}},
 	},
+	"GitLab, whose reset is a Unix time": {
+		header: "RateLimit-Limit:600\nRateLimit-Remaining:594\nRateLimit-Reset:1772712007",
+		ietf:   []Quota{{Requests, 594, 7 * time.Second, 600, 0}},
+	},
 	"incomplete items": {header: `RateLimit:"a";r=5, "b";t=5, "c";r=-1;t=5, "d";r=1.5;t=5, (x y)` + "\nX-RateLimit-Remaining:5"},
 	"cached":           {header: openAIHeader + "\nRateLimit:a;r=1;t=1\nAge:30"},
 	"OpenAI":           {header: openAIHeader, provider: []Quota{{Requests, 59, time.Second, 60, 0}, {Tokens, 312, 6 * time.Minute, 0, 0}}},
@@ -55,10 +61,10 @@ var quotaCases = map[string]struct {
 func TestStandardAndProviderQuotasAreReadApart(t *testing.T) {
 	for name, tc := range quotaCases {
 		h := header(tc.header)
-		if got := AppendQuotas(nil, h); !slices.Equal(got, tc.ietf) {
+		if got := AppendQuotas(nil, h, clock); !slices.Equal(got, tc.ietf) {
 			t.Errorf("%s: IETF quotas are %+v, want %+v", name, got, tc.ietf)
 		}
-		if got := AppendProviderQuotas(nil, h, now); !slices.Equal(got, tc.provider) {
+		if got := AppendProviderQuotas(nil, h, clock); !slices.Equal(got, tc.provider) {
 			t.Errorf("%s: provider quotas are %+v, want %+v", name, got, tc.provider)
 		}
 	}
@@ -69,7 +75,7 @@ func TestSuccessWithoutIETFFieldsCostsNoAllocation(t *testing.T) {
 		h := header(quotaCases[name].header)
 		if n := testing.AllocsPerRun(100, func() {
 			var buf [4]Quota
-			AppendProviderQuotas(AppendQuotas(buf[:0], h), h, now)
+			AppendProviderQuotas(AppendQuotas(buf[:0], h, clock), h, clock)
 			Parse(200, h, nil, now)
 		}); n != 0 {
 			t.Errorf("%s: %v allocations", name, n)
@@ -83,7 +89,7 @@ func FuzzQuotas(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		h := header(text)
-		for _, q := range AppendProviderQuotas(AppendQuotas(nil, h), h, now) {
+		for _, q := range AppendProviderQuotas(AppendQuotas(nil, h, clock), h, clock) {
 			if q.Remaining < 0 || q.Limit < 0 || !inRange(q.Reset) || !inRange(q.Window) {
 				t.Errorf("got %+v", q)
 			}
@@ -109,12 +115,12 @@ func BenchmarkAbsentQuotas(b *testing.B) {
 	h := header(plainHeader)
 	b.Run("IETF", func(b *testing.B) {
 		for b.Loop() {
-			AppendQuotas(nil, h)
+			AppendQuotas(nil, h, clock)
 		}
 	})
 	b.Run("provider", func(b *testing.B) {
 		for b.Loop() {
-			AppendProviderQuotas(nil, h, now)
+			AppendProviderQuotas(nil, h, clock)
 		}
 	})
 }
