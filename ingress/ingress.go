@@ -9,13 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/retryafter"
 )
 
 // Limiter admits requests to any number of handlers, which share one limit and one queue. It is
@@ -114,12 +114,10 @@ type Shed struct {
 
 // refuse answers even a client that seems to have left, because silence would read as 200.
 func (l *Limiter) refuse(w http.ResponseWriter, r *http.Request, p Priority, wait time.Duration, cause error) {
-	// The jitter keeps senders that were shed together from returning together.
-	status, seconds := http.StatusServiceUnavailable, 5+rand.Int64N(11)
+	status, seconds := http.StatusServiceUnavailable, retryafter.Unknown()
 	if errors.Is(cause, ErrSenderLimit) {
 		l.rateLimited.Add(1)
-		status, seconds = http.StatusTooManyRequests, max(1, int64(math.Ceil(wait.Seconds())))
-		seconds = min(seconds+rand.Int64N(min(seconds/5, 60)+1), int64(math.MaxInt64/time.Second))
+		status, seconds = http.StatusTooManyRequests, min(retryafter.AtLeast(wait), int64(math.MaxInt64/time.Second))
 	}
 	l.shed.add(p)
 	w.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/retryafter"
 	"github.com/weir/weir/ratelimit/internal/line"
 )
 
@@ -102,7 +101,7 @@ func (m *Middleware) Guard(next http.Handler) http.Handler {
 		case !res.Allowed:
 			m.denied.Add(1)
 			m.describe(w.Header(), res)
-			w.Header().Set("Retry-After", strconv.FormatInt(retryAfter(res.RetryAfter), 10))
+			w.Header().Set("Retry-After", strconv.FormatInt(retryafter.AtLeast(res.RetryAfter), 10))
 			m.cfg.Refused.ServeHTTP(w, r)
 		default:
 			m.allowed.Add(1)
@@ -147,7 +146,7 @@ func (m *Middleware) fail(w http.ResponseWriter, cost int, err error) {
 
 func (m *Middleware) describe(h http.Header, res Result) {
 	// The draft's t is the time until there is more quota, not until all of it is back.
-	more := seconds(res.RefillAfter)
+	more := retryafter.Seconds(res.RefillAfter)
 	h.Add("Ratelimit-Policy", m.policy)
 	h.Add("Ratelimit", m.name+";r="+strconv.Itoa(res.Remaining)+";t="+strconv.FormatInt(more, 10))
 	if !m.cfg.XHeaders {
@@ -159,25 +158,10 @@ func (m *Middleware) describe(h http.Header, res Result) {
 	}
 	h.Set("X-Ratelimit-Limit", strconv.Itoa(res.Limit))
 	h.Set("X-Ratelimit-Remaining", strconv.Itoa(res.Remaining))
-	h.Set("X-Ratelimit-Reset", strconv.FormatInt(seconds(res.ResetAfter), 10))
+	h.Set("X-Ratelimit-Reset", strconv.FormatInt(retryafter.Seconds(res.ResetAfter), 10))
 }
 
 func refuse(w http.ResponseWriter, status int) { http.Error(w, http.StatusText(status), status) }
-
-// retryAfter adds up to a fifth to a wait, and at most a minute, so that clients who were refused
-// together do not all come back together.
-func retryAfter(wait time.Duration) int64 {
-	wait = max(wait, 1)
-	return seconds(wait + rand.N(min(wait/5, time.Minute, math.MaxInt64-wait)+1))
-}
-
-// seconds rounds up, so that a client who waits that long is never early.
-func seconds(d time.Duration) int64 {
-	if d <= 0 {
-		return 0
-	}
-	return int64((d-1)/time.Second) + 1
-}
 
 // inSeconds restates the policy over a whole number of seconds, as the header requires: exactly if
 // up to 1,000 windows make one, and otherwise a little low.
@@ -188,8 +172,8 @@ func (p Policy) inSeconds() (quota, window int64) {
 		span += p.Window
 	}
 	if span%time.Second == 0 {
-		return min(int64(p.Quota)*int64(span/p.Window), maxInteger), seconds(span)
+		return min(int64(p.Quota)*int64(span/p.Window), maxInteger), retryafter.Seconds(span)
 	}
-	window = seconds(p.Window)
+	window = retryafter.Seconds(p.Window)
 	return int64(min(float64(p.Quota)*float64(window)/p.Window.Seconds(), maxInteger)), window
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/ingress"
+	"github.com/weir/weir/internal/retryafter"
 )
 
 // Config describes one route. Verifier and Store are required.
@@ -220,7 +220,7 @@ func (h *Handler) reject(w http.ResponseWriter, r *http.Request, status int, err
 	case status >= http.StatusInternalServerError:
 		h.unavailable.Add(1)
 		text = http.StatusText(status)
-		w.Header().Set("Retry-After", strconv.Itoa(5+rand.IntN(11)))
+		w.Header().Set("Retry-After", strconv.FormatInt(retryafter.Unknown(), 10))
 	case status == http.StatusUnauthorized:
 		h.unauthorized.Add(1)
 	default:
