@@ -9,10 +9,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/weir/weir/internal/brief"
 	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/nilcheck"
 )
 
 // ErrLimitExceeded is the error of a call that the limiter refused.
@@ -55,6 +57,9 @@ func New(cfg Config) (*Limiter, error) {
 		maxWait:  cfg.MaxWait,
 		onChange: cfg.OnChange,
 		decision: Decision{Limit: limits.Initial},
+	}
+	if nilcheck.Typed(cfg.Algorithm) {
+		return nil, fmt.Errorf("adaptive: Config.Algorithm is a nil %T, must be an algorithm or left unset", cfg.Algorithm)
 	}
 	if cfg.Algorithm == nil {
 		cfg.Algorithm = Auto{}

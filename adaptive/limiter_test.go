@@ -65,6 +65,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"Config.MaxWait":        {MaxWait: -1},
 		"Config.CoDel.Target":   {CoDel: &adaptive.CoDel{Target: -1}},
 		"Config.CoDel.Interval": {CoDel: &adaptive.CoDel{Interval: -1}},
+		"nil *adaptive.AIMD":    {Algorithm: (*adaptive.AIMD)(nil)},
 		"AIMD.Target":           {Algorithm: adaptive.AIMD{Target: -1}},
 	} {
 		if _, err := adaptive.New(cfg); err == nil || !strings.Contains(err.Error(), field) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/nilcheck"
 	"github.com/weir/weir/ratelimit"
 )
 
@@ -65,6 +66,8 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.MaxClientWait < 0:
 		return c, fmt.Errorf("Config.MaxClientWait is %v, must not be negative", c.MaxClientWait)
+	case nilcheck.Typed(c.PerSender):
+		return c, fmt.Errorf("Config.PerSender is a nil %T, must be a limiter or left unset", c.PerSender)
 	case c.Sender != nil && c.PerSender == nil:
 		return c, errors.New("Config.PerSender is nil, must be set for Config.Sender to have any effect")
 	}

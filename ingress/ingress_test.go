@@ -211,6 +211,12 @@ func TestBadConfigNamesItsField(t *testing.T) {
 	}
 }
 
+func TestANilPointerAsTheSendersLimitIsAnErrorAndNotALaterPanic(t *testing.T) {
+	if _, err := ingress.New(ingress.Config{PerSender: (*ratelimit.Local)(nil)}); err == nil || !strings.Contains(err.Error(), "Config.PerSender is a nil") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func BenchmarkGuard(b *testing.B) {
 	h, w, r := newLimiter(b, ingress.Config{}).Guard(working(0)), httptest.NewRecorder(), post(nil)
 	b.ReportAllocs()

@@ -3,13 +3,14 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/weir/weir/internal/nilcheck"
 	"github.com/weir/weir/ratelimit"
 )
 
 // RateLimiter collects the decisions of a rate limiter such as [ratelimit.Local], with no label for
 // the key. For a limiter on Redis, use package redismetrics.
 func RateLimiter(name string, l interface{ Stats() ratelimit.Stats }) prometheus.Collector {
-	if l == nil || l == (*ratelimit.Local)(nil) {
+	if nilcheck.Missing(l) {
 		return nilPart("RateLimiter", name)
 	}
 	type stats = ratelimit.Stats

@@ -259,16 +259,17 @@ func TestLargeLimitsDoNotOverflow(t *testing.T) {
 
 func TestABadSettingIsAnErrorThatNamesIt(t *testing.T) {
 	for field, cfg := range map[string]ratelimit.Config{
-		"Config.Algorithm":   {},
-		"Config.MaxKeys":     {Algorithm: ratelimit.GCRA{Rate: 1, Per: 1}, MaxKeys: -1},
-		"TokenBucket.Rate":   {Algorithm: ratelimit.TokenBucket{Per: time.Second}},
-		"TokenBucket.Per":    {Algorithm: ratelimit.TokenBucket{Rate: 1}},
-		"TokenBucket.Burst":  {Algorithm: ratelimit.TokenBucket{Rate: 1, Per: time.Hour, Burst: 1e9}},
-		"GCRA.MaxBurst":      {Algorithm: ratelimit.GCRA{Rate: 1, Per: 1, MaxBurst: math.MaxInt}},
-		"LeakyBucket.Burst":  {Algorithm: ratelimit.LeakyBucket{Rate: 1, Per: 1, Burst: -1}},
-		"FixedWindow.Per":    {Algorithm: ratelimit.FixedWindow{Rate: 1}},
-		"SlidingLog.Rate":    {Algorithm: ratelimit.SlidingLog{Rate: -1, Per: 1}},
-		"SlidingCounter.Per": {Algorithm: ratelimit.SlidingCounter{Rate: 1, Per: math.MaxInt64}},
+		"Config.Algorithm":            {},
+		"ratelimit: Config.Algorithm": {Algorithm: (*ratelimit.GCRA)(nil)},
+		"Config.MaxKeys":              {Algorithm: ratelimit.GCRA{Rate: 1, Per: 1}, MaxKeys: -1},
+		"TokenBucket.Rate":            {Algorithm: ratelimit.TokenBucket{Per: time.Second}},
+		"TokenBucket.Per":             {Algorithm: ratelimit.TokenBucket{Rate: 1}},
+		"TokenBucket.Burst":           {Algorithm: ratelimit.TokenBucket{Rate: 1, Per: time.Hour, Burst: 1e9}},
+		"GCRA.MaxBurst":               {Algorithm: ratelimit.GCRA{Rate: 1, Per: 1, MaxBurst: math.MaxInt}},
+		"LeakyBucket.Burst":           {Algorithm: ratelimit.LeakyBucket{Rate: 1, Per: 1, Burst: -1}},
+		"FixedWindow.Per":             {Algorithm: ratelimit.FixedWindow{Rate: 1}},
+		"SlidingLog.Rate":             {Algorithm: ratelimit.SlidingLog{Rate: -1, Per: 1}},
+		"SlidingCounter.Per":          {Algorithm: ratelimit.SlidingCounter{Rate: 1, Per: math.MaxInt64}},
 	} {
 		if _, err := ratelimit.New(cfg); err == nil || !strings.Contains(err.Error(), field+" is") {
 			t.Errorf("%s: got %v", field, err)

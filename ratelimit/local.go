@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/nilcheck"
 	"github.com/weir/weir/ratelimit/internal/line"
 )
 
@@ -42,7 +43,7 @@ var _ Limiter = (*Local)(nil)
 
 // New returns a limiter in which every key is rested.
 func New(cfg Config) (*Local, error) {
-	if cfg.Algorithm == nil {
+	if nilcheck.Missing(cfg.Algorithm) {
 		return nil, errors.New("ratelimit: Config.Algorithm is nil, must be a limit such as TokenBucket{Rate: 10, Per: time.Second}")
 	}
 	if cfg.MaxKeys < 0 {

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/nilcheck"
 	"github.com/weir/weir/internal/retryafter"
 	"github.com/weir/weir/ratelimit/internal/line"
 )
@@ -59,7 +60,7 @@ type MiddlewareStats struct {
 
 // NewMiddleware returns a middleware. All the handlers that it guards share its limiter.
 func NewMiddleware(cfg MiddlewareConfig) (*Middleware, error) {
-	if cfg.Limiter == nil {
+	if nilcheck.Missing(cfg.Limiter) {
 		return nil, errors.New("ratelimit: MiddlewareConfig.Limiter is nil, must be set")
 	}
 	if strings.ContainsFunc(cfg.Name, func(r rune) bool { return r < ' ' || r > '~' }) {

@@ -169,7 +169,9 @@ func TestALimiterThatFailsIsNotTheClientsFault(t *testing.T) {
 
 func TestABadMiddlewareSettingIsAnErrorThatNamesIt(t *testing.T) {
 	l := newLocal(t, ratelimit.Config{Algorithm: ratelimit.GCRA{Rate: 1, Per: time.Second}})
-	for field, cfg := range map[string]ratelimit.MiddlewareConfig{"Limiter": {}, "Name": {Limiter: l, Name: "a\nb"}} {
+	for field, cfg := range map[string]ratelimit.MiddlewareConfig{
+		"Limiter": {}, "MiddlewareConfig.Limiter": {Limiter: (*ratelimit.Local)(nil)}, "Name": {Limiter: l, Name: "a\nb"},
+	} {
 		if _, err := ratelimit.NewMiddleware(cfg); err == nil || !strings.Contains(err.Error(), field+" is") {
 			t.Errorf("%s: got %v", field, err)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/breaker"
 	"github.com/weir/weir/bulkhead"
 	"github.com/weir/weir/internal/defaults"
+	"github.com/weir/weir/internal/nilcheck"
 	"github.com/weir/weir/ratelimit"
 	"github.com/weir/weir/retrybudget"
 )
@@ -151,6 +152,8 @@ func (c *Config) validate() error {
 		return rangeError("Config.AttemptTimeout", c.AttemptTimeout, "0 or more")
 	case c.StreamIdleTimeout < 0:
 		return rangeError("Config.StreamIdleTimeout", c.StreamIdleTimeout, "0 or more")
+	case nilcheck.Typed(c.RateLimit):
+		return rangeError("Config.RateLimit", fmt.Sprintf("a nil %T", c.RateLimit), "a limiter or left unset")
 	case c.Retry.Retryable != nil:
 		return rangeError("Config.Retry.Retryable", "set", "nil: use Config.Classify")
 	case c.Breaker.Classify != nil:

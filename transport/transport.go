@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir/breaker"
 	"github.com/weir/weir/internal/keymap"
+	"github.com/weir/weir/internal/nilcheck"
 )
 
 // OverflowKey names the dependency that calls share when [Config.MaxKeys] others are all in use.
@@ -41,6 +42,9 @@ func New(base http.RoundTripper, cfg Config) (*Transport, error) {
 	common := cfg
 	if err := common.complete(); err != nil {
 		return nil, err
+	}
+	if nilcheck.Typed(base) {
+		return nil, rangeError("base", fmt.Sprintf("a nil %T", base), "a transport or plain nil")
 	}
 	if base == nil {
 		base = defaultBase()

@@ -35,6 +35,7 @@ func TestAWrongSettingIsAnErrorThatNamesTheField(t *testing.T) {
 		"Config.Disable":           {Disable: 128},
 		"Config.AttemptTimeout":    {AttemptTimeout: -1},
 		"Config.StreamIdleTimeout": {StreamIdleTimeout: -1},
+		"Config.RateLimit":         {RateLimit: (*ratelimit.Local)(nil)},
 		"MaxConcurrent":            {Bulkhead: bulkhead.Config{MaxConcurrent: -1}},
 		"MaxAttempts":              {Retry: retrybudget.Config{MaxAttempts: -1}},
 		"Config.Retry.Retryable":   {Retry: retrybudget.Config{Retryable: func(error) bool { return true }}},
@@ -49,6 +50,12 @@ func TestAWrongSettingIsAnErrorThatNamesTheField(t *testing.T) {
 		if _, err := transport.New(nil, cfg); err == nil || !strings.Contains(err.Error(), field) {
 			t.Errorf("got %v, want an error that names %s", err, field)
 		}
+	}
+}
+
+func TestANilPointerAsTheBaseIsAnErrorAndNotALaterPanic(t *testing.T) {
+	if _, err := transport.New((*http.Transport)(nil), transport.Config{}); err == nil || !strings.Contains(err.Error(), "base is a nil *http.Transport") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/ingress"
+	"github.com/weir/weir/internal/nilcheck"
 	"github.com/weir/weir/internal/retryafter"
 )
 
@@ -65,7 +66,7 @@ type Handler struct {
 // New returns the handler of a route.
 func New(cfg Config) (*Handler, error) {
 	var s scheme
-	if known, ok := cfg.Verifier.(sender); ok {
+	if known, ok := cfg.Verifier.(sender); ok && !nilcheck.Typed(known) {
 		var err error
 		if s, err = known.scheme(); err != nil {
 			return nil, fmt.Errorf("webhook: Config.%w", err)
@@ -91,9 +92,9 @@ func New(cfg Config) (*Handler, error) {
 
 func (c Config) validate() error {
 	switch {
-	case c.Verifier == nil:
+	case nilcheck.Missing(c.Verifier):
 		return errors.New("webhook: Config.Verifier is nil, must be set")
-	case c.Store == nil:
+	case nilcheck.Missing(c.Store):
 		return errors.New("webhook: Config.Store is nil, must be set")
 	case c.Source == "":
 		return fmt.Errorf("webhook: Config.Source is empty, must name the provider when the verifier is %T", c.Verifier)

@@ -240,3 +240,15 @@ func TestBadConfigNamesItsField(t *testing.T) {
 		}
 	}
 }
+
+func TestANilPointerOrFunctionIsAnErrorAndNotALaterPanic(t *testing.T) {
+	for _, cfg := range []webhook.Config{
+		{Verifier: github, Store: (*memory)(nil)},
+		{Verifier: github, Store: webhook.StoreFunc(nil)},
+		{Verifier: (*webhook.GitHub)(nil), Store: new(memory)},
+	} {
+		if _, err := webhook.New(cfg); err == nil || !strings.Contains(err.Error(), "is nil") {
+			t.Errorf("%T and %T: got %v", cfg.Verifier, cfg.Store, err)
+		}
+	}
+}

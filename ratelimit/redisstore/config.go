@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weir/weir/internal/nilcheck"
 	"github.com/weir/weir/ratelimit"
 )
 
@@ -73,7 +74,7 @@ func (f Fallback) String() string {
 
 func (c *Config) check() error {
 	switch {
-	case c.Client == nil, c.Client == (*redis.Client)(nil), c.Client == (*redis.ClusterClient)(nil), c.Client == (*redis.Ring)(nil):
+	case nilcheck.Missing(c.Client):
 		return errors.New("redisstore: Config.Client is nil, must be a go-redis client")
 	case c.Timeout < 0:
 		return fmt.Errorf("redisstore: Config.Timeout is %v, must not be negative", c.Timeout)
