@@ -15,7 +15,7 @@ var ErrNotSetAside = errors.New("boltstore: no such event is set aside")
 
 // Failure describes an event that could not be handled.
 type Failure struct {
-	// Event is the zero value if its record is damaged.
+	// Event is the zero value if its record is damaged. See [Store.DiscardDamaged].
 	Event webhook.Event
 	// Attempts is how often the event has been handed over.
 	Attempts int
@@ -64,6 +64,32 @@ func (s *Store) Requeue(source, id string) error {
 // Discard deletes an event that was set aside. Its id is kept like that of a handled event.
 func (s *Store) Discard(source, id string) error {
 	return s.takeAside(source, id, 0, s.retire)
+}
+
+// DiscardDamaged deletes the set-aside events whose records are damaged, which Discard cannot name,
+// and returns their number. Their ids are forgotten, so a redelivery is stored as a new event.
+func (s *Store) DiscardDamaged() (int, error) {
+	var damaged []entry
+	err := s.update(func(t tables) error {
+		err := t.aside.ForEach(func(key, value []byte) error {
+			if intact(t.events.Get(key)) {
+				return nil
+			}
+			e, err := decodeEntry(key, value)
+			damaged = append(damaged, e)
+			return err
+		})
+		for _, e := range damaged { // a bucket must not change during ForEach
+			if err == nil {
+				err = errors.Join(t.aside.Delete(e.key[:]), t.events.Delete(e.key[:]), t.ids.Delete(e.id))
+			}
+		}
+		return err
+	}, func(st *Stats) { st.SetAside -= len(damaged) })
+	if err != nil {
+		return 0, err
+	}
+	return len(damaged), nil
 }
 
 // takeAside removes an event's entry from those set aside and passes it to then, which adds queued

@@ -15,7 +15,8 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-// ErrFormat means that a file is not a store that this release can read.
+// ErrFormat means that a file is not a store that this release can read. It comes from [Open], or
+// from a later call that meets damage which Open could not see.
 var ErrFormat = errors.New("not a readable webhook store")
 
 var errLocked = errors.New("the file is already open, in this process or another")
@@ -67,7 +68,7 @@ func openBolt(path string, readOnly bool) (*bbolt.DB, error) {
 
 // inspect reads an existing file without changing it. Opening it for writing is no test: bbolt may
 // write to another program's database, and crashes the process on a truncated one.
-func inspect(path string) (err error) {
+func inspect(path string) error {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -87,31 +88,40 @@ func inspect(path string) (err error) {
 	}
 	defer db.Close()
 
+	return survive(func() error { return db.View(checkFile) })
+}
+
+// survive turns a panic into an error, since that is how bbolt meets damage. It has rolled the
+// transaction back by then.
+func survive(useFile func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: it is damaged (%v)", ErrFormat, cause)
 		}
 	}()
-	return db.View(func(tx *bbolt.Tx) error {
-		// The size is read again because the file may have grown until the lock was free.
-		if info, err = os.Stat(path); err != nil {
-			return err
-		}
-		if info.Size() < tx.Size() {
-			return fmt.Errorf("%w: it is truncated to %d of %d bytes", ErrFormat, info.Size(), tx.Size())
-		}
-		if err := checkBounds(tx); err != nil {
-			return err
-		}
-		if isBlank(tx) {
-			return nil
-		}
-		if err := checkFormat(tx); err != nil {
-			return err
-		}
-		return checkPages(tx)
-	})
+	return useFile()
+}
+
+func checkFile(tx *bbolt.Tx) error {
+	// The size is read again because the file may have grown until the lock was free.
+	info, err := os.Stat(tx.DB().Path())
+	if err != nil {
+		return err
+	}
+	if info.Size() < tx.Size() {
+		return fmt.Errorf("%w: it is truncated to %d of %d bytes", ErrFormat, info.Size(), tx.Size())
+	}
+	if err := checkBounds(tx); err != nil {
+		return err
+	}
+	if isBlank(tx) {
+		return nil
+	}
+	if err := checkFormat(tx); err != nil {
+		return err
+	}
+	return checkPages(tx)
 }
 
 // isBlank reports whether the database has no bucket, as after a crash during the first Open.
@@ -153,7 +163,7 @@ func checkFormat(tx *bbolt.Tx) error {
 	return nil
 }
 
-// checkPages finds damage now, since bbolt panics when a write meets it.
+// checkPages finds damage now, before a write can build on it.
 func checkPages(tx *bbolt.Tx) error {
 	var first error
 	for err := range tx.Check() {

@@ -185,5 +185,5 @@ func (s *Store) note(change func(*Stats)) {
 }
 
 func (s *Store) view(read func(tables) error) error {
-	return storeError(s.db.View(func(tx *bbolt.Tx) error { return read(tablesOf(tx)) }))
+	return transact(s.db.View, read)
 }

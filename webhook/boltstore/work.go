@@ -13,8 +13,8 @@ import (
 )
 
 // Work hands events to handle, one at a time and longest due first, until ctx ends, the store is
-// closed or the disk fails; it returns that error. Run it in several goroutines to handle several
-// events at once.
+// closed, or the disk or the file fails; it returns that error. Run it in several goroutines to
+// handle several events at once.
 //
 // An event is deleted when handle returns nil. After an error, a panic or a crash of the process it
 // is handed over again, and after [Config.MaxAttempts] it is set aside. A crash can come just after

@@ -177,6 +177,27 @@ func TestRedeliveryReplacesADamagedEvent(t *testing.T) {
 	}
 }
 
+func TestDiscardDamagedLeavesSoundEventsAndForgetsTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, tempPath(t), Config{MaxAttempts: 1})
+		put(t, s, "1", "poison", "3")
+		must(t, s.update(func(t tables) error {
+			return errors.Join(t.events.Put(number(1), []byte("damaged")), t.events.Delete(number(3)))
+		}, nil))
+		workFor(t, s, time.Second, failPoison)
+		if n, err := s.DiscardDamaged(); n != 2 || err != nil {
+			t.Errorf("discarded %d: %v", n, err)
+		}
+		if aside := setAside(t, s); len(aside) != 1 || aside[0].Event.ID != "poison" || s.Stats().SetAside != 1 {
+			t.Errorf("set aside %+v, stats %+v", aside, s.Stats())
+		}
+		put(t, s, "1", "3")
+		if handed := workFor(t, s, time.Second, succeed); !reflect.DeepEqual(handed, []webhook.Event{event("1"), event("3")}) {
+			t.Errorf("after the redeliveries, handed %v", handed)
+		}
+	})
+}
+
 func TestWorkWithNoFunctionSpendsNoAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, tempPath(t), Config{})

@@ -71,39 +71,41 @@ func (w *writer) commit() {
 	w.waiting = nil
 	w.mu.Unlock()
 
-	err := errors.New("boltstore: the commit panicked")
-	defer func() {
-		for _, c := range group {
-			if err == nil {
-				c.committed()
-			}
-			c.done <- err
-		}
-		<-w.turn
-	}()
+	defer func() { <-w.turn }()
 	if len(group) == 0 {
 		return
 	}
-	err = storeError(w.db.Update(func(tx *bbolt.Tx) error {
-		t := tablesOf(tx)
+	err := transact(w.db.Update, func(t tables) error {
 		for _, c := range group {
 			if err := c.apply(t); err != nil {
 				return err
 			}
 		}
 		return nil
-	}))
+	})
 	if err == nil {
 		w.commits.Add(1)
 	}
+	for _, c := range group {
+		if err == nil {
+			c.committed()
+		}
+		c.done <- err
+	}
 }
 
-func storeError(err error) error {
+// transact runs use in a transaction from begin, and puts its failure in the store's terms.
+func transact(begin func(func(*bbolt.Tx) error) error, use func(tables) error) error {
+	err := survive(func() error {
+		return begin(func(tx *bbolt.Tx) error { return use(tablesOf(tx)) })
+	})
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, bolterrors.ErrDatabaseNotOpen):
 		return ErrClosed
+	case errors.Is(err, errDamaged):
+		return fmt.Errorf("boltstore: %w: %w", ErrFormat, err)
 	}
 	return fmt.Errorf("boltstore: %w", err)
 }
