@@ -11,5 +11,6 @@
 // unregister its collector first.
 //
 // Metrics of outbound calls start with adaptive_ and also have the label "dependency". Those of a
-// server's admission start with webhook_ingress_, and those of rate limits with ratelimit_.
+// server's admission start with webhook_ingress_, those of a webhook route with webhook_, and those
+// of rate limits with ratelimit_.
 package metrics

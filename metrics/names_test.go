@@ -20,6 +20,7 @@ import (
 	"github.com/weir/weir/bulkhead"
 	"github.com/weir/weir/ingress"
 	"github.com/weir/weir/metrics"
+	"github.com/weir/weir/metrics/boltmetrics"
 	"github.com/weir/weir/metrics/redismetrics"
 	"github.com/weir/weir/ratelimit"
 	"github.com/weir/weir/ratelimit/redisstore"
@@ -28,7 +29,7 @@ import (
 )
 
 // everything returns one registry with every kind of collector on it.
-func everything() *prometheus.Registry {
+func everything(t *testing.T) *prometheus.Registry {
 	rt := newTransport(transport.Config{})
 	call(rt, "api", http.StatusOK, 1)
 	keyed := must(adaptive.NewKeyed(adaptive.KeyedConfig{}))
@@ -36,6 +37,7 @@ func everything() *prometheus.Registry {
 	rate := ratelimit.GCRA{Rate: 1, Per: time.Second}
 	local := must(ratelimit.New(ratelimit.Config{Algorithm: rate}))
 	var unused struct{ redis.Scripter } // a scrape that contacts Redis panics
+	route, store := newRoute(t)
 	return register(
 		metrics.Transport("transport", rt),
 		metrics.Keyed("keyed", keyed),
@@ -44,6 +46,8 @@ func everything() *prometheus.Registry {
 		metrics.Bulkhead("alone", must(bulkhead.New(bulkhead.Config{}))),
 		metrics.RetryBudget("alone", must(retrybudget.New(retrybudget.Config{}))),
 		metrics.Ingress("door", must(ingress.New(ingress.Config{}))),
+		metrics.Webhook("door", route),
+		boltmetrics.Store("door", store),
 		metrics.RateLimiter("door", local),
 		metrics.Middleware("door", must(ratelimit.NewMiddleware(ratelimit.MiddlewareConfig{Limiter: local}))),
 		redismetrics.RateLimiter("fleet", must(redisstore.New(redisstore.Config{Client: unused, Algorithm: rate}))),
@@ -53,7 +57,7 @@ func everything() *prometheus.Registry {
 // Users' dashboards and alerts depend on testdata/names.txt. Add to it, but change nothing in it.
 func TestNamesTypesLabelsAndBucketsNeverChange(t *testing.T) {
 	var got []string
-	for _, f := range must(everything().Gather()) {
+	for _, f := range must(everything(t).Gather()) {
 		labels := map[string][]string{}
 		for _, m := range f.GetMetric() {
 			for _, l := range m.GetLabel() {
@@ -85,22 +89,22 @@ func TestNamesTypesLabelsAndBucketsNeverChange(t *testing.T) {
 }
 
 func TestNamesFollowPrometheusConventions(t *testing.T) {
-	for _, problem := range must(testutil.GatherAndLint(everything())) {
+	for _, problem := range must(testutil.GatherAndLint(everything(t))) {
 		t.Errorf("%s: %s", problem.Metric, problem.Text)
 	}
 }
 
 func TestTheManualListsEveryMetric(t *testing.T) {
 	manual := string(must(os.ReadFile("../docs/operations.md")))
-	for _, f := range must(everything().Gather()) {
+	for _, f := range must(everything(t).Gather()) {
 		if !strings.Contains(manual, "`"+f.GetName()+"`") {
 			t.Errorf("docs/operations.md lacks %s", f.GetName())
 		}
 	}
 }
 
-func TestImportingMetricsDoesNotLinkRedis(t *testing.T) {
-	if deps := string(must(exec.Command("go", "list", "-deps", ".").Output())); strings.Contains(deps, "redis") {
+func TestImportingMetricsLinksNeitherRedisNorBbolt(t *testing.T) {
+	if deps := string(must(exec.Command("go", "list", "-deps", ".").Output())); strings.Contains(deps, "redis") || strings.Contains(deps, "bbolt") {
 		t.Errorf("package metrics links:\n%s", deps)
 	}
 }

@@ -16,9 +16,11 @@ import (
 	"github.com/weir/weir/bulkhead"
 	"github.com/weir/weir/ingress"
 	"github.com/weir/weir/metrics"
+	"github.com/weir/weir/metrics/boltmetrics"
 	"github.com/weir/weir/ratelimit"
 	"github.com/weir/weir/retrybudget"
 	"github.com/weir/weir/transport"
+	"github.com/weir/weir/webhook/boltstore"
 )
 
 const db = `dependency="db",name="db"`
@@ -142,6 +144,9 @@ func TestABadSetupFailsToRegisterAndSaysWhy(t *testing.T) {
 		`Ingress("x") was given nil`:     metrics.Ingress("x", nil),
 		`RateLimiter("x") was given nil`: metrics.RateLimiter("x", (*ratelimit.Local)(nil)),
 		`Middleware("x") was given nil`:  metrics.Middleware("x", nil),
+		`Webhook("x") was given nil`:     metrics.Webhook("x", nil),
+		`Store("x") was given nil`:       boltmetrics.Store("x", nil),
+		`"\xfe" is not valid UTF-8`:      boltmetrics.Store("\xfe", new(boltstore.Store)),
 		`MaxKeys of "x" is 0`:            metrics.Transport("x", rt, metrics.MaxKeys(0)),
 		`not valid UTF-8`:                metrics.Transport("\xff", rt),
 	} {

@@ -101,6 +101,43 @@ groups:
         annotations:
           summary: "The queue of {{ $labels.name }} does not drain."
 
+      - alert: WeirWebhookNotStored
+        expr: sum without (outcome) (rate(webhook_deliveries_total{outcome="unavailable"}[5m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.name }} has failed to store deliveries, whose senders may not retry."
+
+      # Anyone can send a bad signature, so a few say nothing.
+      - alert: WeirWebhookBadSignatures
+        expr: |
+          sum without (outcome) (rate(webhook_deliveries_total{outcome="unauthorized"}[5m]))
+          / sum without (outcome) (rate(webhook_deliveries_total[5m]))
+          > 0.5
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of deliveries to {{ $labels.name }} have a bad signature."
+
+      # The wait is longer than the store's default MaxBackoff, so an event in backoff is no alarm.
+      - alert: WeirWebhookWorkStopped
+        expr: |
+          webhook_store_pending_events > 0
+          and sum without (outcome) (rate(webhook_store_attempts_total[5m])) == 0
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} events wait in {{ $labels.name }}, and no worker is making progress."
+
+      - alert: WeirWebhookSetAside
+        expr: webhook_store_set_aside_events > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} events in {{ $labels.name }} are set aside."
+
       - alert: WeirRateLimitWithoutRedis
         expr: rate(ratelimit_redis_fallbacks_total[2m]) > 0
         for: 5m

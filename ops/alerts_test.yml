@@ -185,6 +185,69 @@ tests:
           - exp_labels: {severity: warning, name: full}
             exp_annotations: {summary: 'The queue of full does not drain.'}
 
+  - name: a delivery that is not stored alerts at once
+    interval: 1m
+    input_series:
+      - {series: 'webhook_deliveries_total{name="github", outcome="stored"}', values: '0+60x20'}
+      - {series: 'webhook_deliveries_total{name="github", outcome="unavailable"}', values: '0x5 1x14'}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: WeirWebhookNotStored, exp_alerts: []}
+      - eval_time: 7m
+        alertname: WeirWebhookNotStored
+        exp_alerts:
+          - exp_labels: {severity: critical, name: github}
+            exp_annotations: {summary: 'github has failed to store deliveries, whose senders may not retry.'}
+      - {eval_time: 15m, alertname: WeirWebhookNotStored, exp_alerts: []}
+
+  - name: bad signatures alert when they are the rule
+    interval: 1m
+    input_series:
+      - {series: 'webhook_deliveries_total{name="rotated", outcome="stored"}', values: '0+10x20'}
+      - {series: 'webhook_deliveries_total{name="rotated", outcome="unauthorized"}', values: '0+30x20'}
+      - {series: 'webhook_deliveries_total{name="busy", outcome="stored"}', values: '0+60x20'}
+      - {series: 'webhook_deliveries_total{name="busy", outcome="unauthorized"}', values: '0+5x20'}
+      - {series: 'webhook_deliveries_total{name="scanned", outcome="stored"}', values: '0x20'}
+      - {series: 'webhook_deliveries_total{name="scanned", outcome="unauthorized"}', values: '0x16 500x3'}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: WeirWebhookBadSignatures, exp_alerts: []}
+      - eval_time: 20m
+        alertname: WeirWebhookBadSignatures
+        exp_alerts:
+          - exp_labels: {severity: warning, name: rotated}
+            exp_annotations: {summary: '75% of deliveries to rotated have a bad signature.'}
+
+  - name: a backlog alerts when nothing works on it
+    interval: 1m
+    input_series:
+      - {series: 'webhook_store_pending_events{name="stopped"}', values: '7x30'}
+      - {series: 'webhook_store_attempts_total{name="stopped", outcome="handled"}', values: '0+10x5 50x24'}
+      - {series: 'webhook_store_pending_events{name="backoff"}', values: '1x30'}
+      - {series: 'webhook_store_attempts_total{name="backoff", outcome="handled"}', values: '0x30'}
+      - {series: 'webhook_store_attempts_total{name="backoff", outcome="failed"}', values: '1x2 2x9 3x9 4x7'}
+      - {series: 'webhook_store_pending_events{name="restarted"}', values: '_x21 1x9'}
+      - {series: 'webhook_store_attempts_total{name="restarted", outcome="handled"}', values: '_x21 0x9'}
+      - {series: 'webhook_store_pending_events{name="quiet"}', values: '0x28 1x1'}
+      - {series: 'webhook_store_attempts_total{name="quiet", outcome="handled"}', values: '0x30'}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: WeirWebhookWorkStopped, exp_alerts: []}
+      - eval_time: 30m
+        alertname: WeirWebhookWorkStopped
+        exp_alerts:
+          - exp_labels: {severity: critical, name: stopped}
+            exp_annotations: {summary: '7 events wait in stopped, and no worker is making progress.'}
+
+  - name: events that are set aside alert until they are dealt with
+    interval: 1m
+    input_series:
+      - {series: 'webhook_store_set_aside_events{name="events"}', values: '0 2 2 0'}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: WeirWebhookSetAside
+        exp_alerts:
+          - exp_labels: {severity: warning, name: events}
+            exp_annotations: {summary: '2 events in events are set aside.'}
+      - {eval_time: 3m, alertname: WeirWebhookSetAside, exp_alerts: []}
+
   - name: fallbacks alert when they go on
     interval: 1m
     input_series:

@@ -92,7 +92,7 @@ func TestQueriesNameOnlyMetricsThatExist(t *testing.T) {
 		}
 	}
 	pinned := "\n" + read(t, "../metrics/testdata/names.txt")
-	for _, name := range regexp.MustCompile(`\b(adaptive|webhook_ingress|ratelimit)_\w+`).FindAllString(queries, -1) {
+	for _, name := range regexp.MustCompile(`\b(adaptive|webhook|ratelimit)_\w+`).FindAllString(queries, -1) {
 		if !strings.Contains(pinned, "\n"+strings.TrimSuffix(name, "_bucket")+" ") {
 			t.Errorf("package metrics does not export %s", name)
 		}

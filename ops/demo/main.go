@@ -21,7 +21,7 @@ func main() {
 	listener := must(net.Listen("tcp", *listen))
 
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(slices.Concat(outbound(), database(), door(), rateLimits())...)
+	registry.MustRegister(slices.Concat(outbound(), database(), door(), webhooks(), rateLimits())...)
 	http.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 
 	fmt.Printf("http://%s/metrics\n", listener.Addr())
