@@ -32,7 +32,7 @@ func (s *Store) SetAside() iter.Seq2[Failure, error] {
 		// One transaction for each event: a write made inside a read can deadlock bbolt.
 		for from := []byte{}; ; {
 			var f Failure
-			err := s.view(func(t tables) error {
+			err := s.db.read(func(t tables) error {
 				key, value := t.aside.Cursor().Seek(from)
 				if key == nil {
 					return nil

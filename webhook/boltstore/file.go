@@ -91,8 +91,7 @@ func inspect(path string) error {
 	return survive(func() error { return db.View(checkFile) })
 }
 
-// survive turns a panic into an error, since that is how bbolt meets damage. It has rolled the
-// transaction back by then.
+// survive turns a panic into an error, since that is how bbolt meets damage.
 func survive(useFile func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {

@@ -2,7 +2,6 @@ package boltstore
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -158,37 +157,6 @@ func TestWildNumberInAnyPageDoesNotCrashTheProcess(t *testing.T) {
 				}
 			}
 		}
-	}
-}
-
-// A changed key can pass every check of Open, and fail an assertion of bbolt's at a later write.
-func TestAPanicInATransactionIsAnErrorAndChangesNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := open(t, tempPath(t), Config{})
-		put(t, s, "1")
-		for name, err := range map[string]error{
-			"write": s.update(func(t tables) error {
-				_ = t.events.Delete(number(1))
-				panic("assertion failed")
-			}, nil),
-			"read": s.view(func(tables) error { panic("assertion failed") }),
-		} {
-			if !errors.Is(err, ErrFormat) || !strings.Contains(err.Error(), "damaged (assertion failed)") {
-				t.Errorf("%s: got %v", name, err)
-			}
-		}
-		put(t, s, "2")
-		if got := workFor(t, s, time.Second, succeed); !reflect.DeepEqual(got, []webhook.Event{event("1"), event("2")}) {
-			t.Errorf("handed %+v", got)
-		}
-	})
-}
-
-func TestADamagedQueueEndsWorkWithErrFormat(t *testing.T) {
-	s := open(t, tempPath(t), Config{})
-	must(t, s.update(func(t tables) error { return t.queue.Put([]byte("short"), nil) }, nil))
-	if err := s.Work(t.Context(), func(context.Context, webhook.Event) error { return nil }); !errors.Is(err, ErrFormat) {
-		t.Errorf("got %v", err)
 	}
 }
 

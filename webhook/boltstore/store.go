@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/weir/weir/webhook"
 )
 
@@ -66,10 +64,10 @@ func (c Config) withDefaults() (Config, error) {
 }
 
 // Store is a durable queue of events that drops duplicates. It is safe for concurrent use, and
-// runs no goroutine of its own.
+// does no work in the background.
 type Store struct {
 	cfg    Config
-	db     *bbolt.DB
+	db     *database
 	writer *writer
 
 	mu      sync.Mutex
@@ -86,10 +84,11 @@ func Open(path string, cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, stats, err := openFile(path)
+	file, stats, err := openFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("boltstore: opening %s: %w", path, err)
 	}
+	db := newDatabase(file)
 	return &Store{
 		cfg: cfg, db: db, writer: newWriter(db), stats: stats,
 		claimed: make(map[eventKey]bool), changed: make(chan struct{}),
@@ -97,10 +96,11 @@ func Open(path string, cfg Config) (*Store, error) {
 }
 
 // Close waits for the commit in progress and releases the file. An event that a worker has at that
-// moment is handed over again after the next Open.
+// moment is handed over again after the next Open. If damaged pages have stopped the store, Close
+// returns that error, and the file may stay locked until the process ends.
 func (s *Store) Close() error {
 	defer s.note(func(*Stats) {}) // idle workers wake to find the store closed
-	return s.db.Close()
+	return s.db.close()
 }
 
 // Put implements [webhook.Store]. Concurrent calls share one commit. If ctx ends first, the event
@@ -140,12 +140,12 @@ func (t tables) put(id, record []byte) (Stats, error) {
 		return Stats{Stored: 1, Pending: 1},
 			errors.Join(t.events.Put(key[:], record), t.ids.Put(id, key[:]), t.enqueue(entry{key: key, id: id, due: time.Now()}))
 	}
-	old := t.events.Get(known)
-	if old == nil || intact(old) { // handled, or waiting
+	old, aside := t.events.Get(known), t.aside.Get(known)
+	if handled := old == nil && aside == nil; handled || intact(old) {
 		return Stats{Duplicates: 1}, nil
 	}
 	// To acknowledge this copy as a duplicate would lose the event.
-	e, err := decodeEntry(known, t.aside.Get(known))
+	e, err := decodeEntry(known, aside)
 	if err != nil { // not set aside, so it still has its place in the queue
 		return Stats{Stored: 1}, t.events.Put(known, record)
 	}
@@ -182,8 +182,4 @@ func (s *Store) note(change func(*Stats)) {
 	change(&s.stats)
 	close(s.changed)
 	s.changed = make(chan struct{})
-}
-
-func (s *Store) view(read func(tables) error) error {
-	return transact(s.db.View, read)
 }

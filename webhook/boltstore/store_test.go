@@ -128,7 +128,7 @@ func TestFileStopsGrowingUnderSteadyTraffic(t *testing.T) {
 				put(t, s, fmt.Sprint(round, "-", i))
 				workFor(t, s, time.Second, succeed)
 			}
-			must(t, s.view(func(t tables) error {
+			must(t, s.db.read(func(t tables) error {
 				sizes = append(sizes, t.ids.Tx().Size())
 				return nil
 			}))

@@ -50,6 +50,7 @@ func (s *Store) next(ctx context.Context) (entry, error) {
 		case <-ctx.Done():
 		case <-changed:
 		case <-due:
+		case <-s.db.broken:
 		}
 	}
 	return entry{}, ctx.Err()
@@ -61,7 +62,7 @@ func (s *Store) claim() (first entry, changed <-chan struct{}, err error) {
 	// With the lock held, the snapshot is newer than the last write of any claim that has ended.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err = s.view(func(t tables) error {
+	err = s.db.read(func(t tables) error {
 		c := t.queue.Cursor()
 		for key, value := c.First(); key != nil; key, value = c.Next() {
 			if e, err := decodeQueued(key, value); err != nil || !s.claimed[e.key] {
@@ -126,7 +127,7 @@ func protect(ctx context.Context, e webhook.Event, handle func(context.Context, 
 }
 
 func (s *Store) load(key eventKey) (e webhook.Event, err error) {
-	err = s.view(func(t tables) error {
+	err = s.db.read(func(t tables) error {
 		e, err = decodeEvent(t.events.Get(key[:]))
 		return err
 	})

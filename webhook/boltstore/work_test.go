@@ -177,6 +177,19 @@ func TestRedeliveryReplacesADamagedEvent(t *testing.T) {
 	}
 }
 
+func TestRedeliveryReplacesASetAsideEventWhoseRecordIsGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, tempPath(t), Config{})
+		put(t, s, "1")
+		must(t, s.update(func(t tables) error { return t.events.Delete(number(1)) }, nil))
+		workFor(t, s, time.Second, succeed)
+		put(t, s, "1")
+		if handed := workFor(t, s, time.Second, succeed); !reflect.DeepEqual(handed, []webhook.Event{event("1")}) {
+			t.Errorf("handed %v", handed)
+		}
+	})
+}
+
 func TestDiscardDamagedLeavesSoundEventsAndForgetsTheRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, tempPath(t), Config{MaxAttempts: 1})

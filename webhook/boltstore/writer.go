@@ -2,21 +2,16 @@ package boltstore
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // writer groups commits. Changes that arrive during one commit all go into the next, so a lone
 // change waits for nothing and groups grow as the disk slows. bbolt's own Batch closes a group
 // after a fixed delay, which gives neither.
 type writer struct {
-	db      *bbolt.DB
+	db      *database
 	turn    chan struct{} // holds a value while some caller commits
 	commits atomic.Uint64
 
@@ -30,7 +25,7 @@ type change struct {
 	done      chan error
 }
 
-func newWriter(db *bbolt.DB) *writer {
+func newWriter(db *database) *writer {
 	return &writer{db: db, turn: make(chan struct{}, 1)}
 }
 
@@ -75,7 +70,7 @@ func (w *writer) commit() {
 	if len(group) == 0 {
 		return
 	}
-	err := transact(w.db.Update, func(t tables) error {
+	err := w.db.write(func(t tables) error {
 		for _, c := range group {
 			if err := c.apply(t); err != nil {
 				return err
@@ -92,20 +87,4 @@ func (w *writer) commit() {
 		}
 		c.done <- err
 	}
-}
-
-// transact runs use in a transaction from begin, and puts its failure in the store's terms.
-func transact(begin func(func(*bbolt.Tx) error) error, use func(tables) error) error {
-	err := survive(func() error {
-		return begin(func(tx *bbolt.Tx) error { return use(tablesOf(tx)) })
-	})
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, bolterrors.ErrDatabaseNotOpen):
-		return ErrClosed
-	case errors.Is(err, errDamaged):
-		return fmt.Errorf("boltstore: %w: %w", ErrFormat, err)
-	}
-	return fmt.Errorf("boltstore: %w", err)
 }
