@@ -63,6 +63,9 @@ func NewMiddleware(cfg MiddlewareConfig) (*Middleware, error) {
 	if nilcheck.Missing(cfg.Limiter) {
 		return nil, errors.New("ratelimit: MiddlewareConfig.Limiter is nil, must be set")
 	}
+	if nilcheck.Typed(cfg.Refused) {
+		return nil, fmt.Errorf("ratelimit: MiddlewareConfig.Refused is a nil %T, must be a handler or left unset", cfg.Refused)
+	}
 	if strings.ContainsFunc(cfg.Name, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return nil, fmt.Errorf("ratelimit: MiddlewareConfig.Name is %q, must be printable ASCII", cfg.Name)
 	}

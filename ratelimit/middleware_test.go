@@ -171,6 +171,7 @@ func TestABadMiddlewareSettingIsAnErrorThatNamesIt(t *testing.T) {
 	l := newLocal(t, ratelimit.Config{Algorithm: ratelimit.GCRA{Rate: 1, Per: time.Second}})
 	for field, cfg := range map[string]ratelimit.MiddlewareConfig{
 		"Limiter": {}, "MiddlewareConfig.Limiter": {Limiter: (*ratelimit.Local)(nil)}, "Name": {Limiter: l, Name: "a\nb"},
+		"Refused": {Limiter: l, Refused: http.HandlerFunc(nil)},
 	} {
 		if _, err := ratelimit.NewMiddleware(cfg); err == nil || !strings.Contains(err.Error(), field+" is") {
 			t.Errorf("%s: got %v", field, err)
