@@ -108,12 +108,19 @@ groups:
         annotations:
           summary: "{{ $labels.name }} has failed to store deliveries, whose senders may not retry."
 
-      # Anyone can send a bad signature, so a few say nothing.
+      # Anyone can send a bad signature, so a few say nothing. The second case is a quiet route, whose
+      # five-minute windows are often empty: it has had bad ones in both halves of an hour, and no other.
       - alert: WeirWebhookBadSignatures
         expr: |
           sum without (outcome) (rate(webhook_deliveries_total{outcome="unauthorized"}[5m]))
           / sum without (outcome) (rate(webhook_deliveries_total[5m]))
           > 0.5
+          or
+          sum without (outcome) (rate(webhook_deliveries_total{outcome="unauthorized"}[1h]))
+          / sum without (outcome) (rate(webhook_deliveries_total[1h]))
+          == 1
+          and ignoring (outcome) rate(webhook_deliveries_total{outcome="unauthorized"}[30m]) > 0
+          and ignoring (outcome) rate(webhook_deliveries_total{outcome="unauthorized"}[30m] offset 30m) > 0
         for: 15m
         labels:
           severity: warning

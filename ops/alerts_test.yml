@@ -216,6 +216,21 @@ tests:
           - exp_labels: {severity: warning, name: rotated}
             exp_annotations: {summary: '75% of deliveries to rotated have a bad signature.'}
 
+  - name: bad signatures alert on a quiet route, but one scan does not
+    interval: 1m
+    input_series:
+      - {series: 'webhook_deliveries_total{name="quiet", outcome="stored"}', values: '5x90'}
+      - {series: 'webhook_deliveries_total{name="quiet", outcome="unauthorized"}', values: '0x9 1x9 2x9 3x9 4x9 5x9 6x9 7x9 8x9'}
+      - {series: 'webhook_deliveries_total{name="scanned", outcome="stored"}', values: '5x90'}
+      - {series: 'webhook_deliveries_total{name="scanned", outcome="unauthorized"}', values: '0x29 100 200 300 400x57'}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: WeirWebhookBadSignatures, exp_alerts: []}
+      - eval_time: 70m
+        alertname: WeirWebhookBadSignatures
+        exp_alerts:
+          - exp_labels: {severity: warning, name: quiet}
+            exp_annotations: {summary: '100% of deliveries to quiet have a bad signature.'}
+
   - name: a backlog alerts when nothing works on it
     interval: 1m
     input_series:
