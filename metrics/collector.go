@@ -1,9 +1,9 @@
 package metrics
 
 import (
-	"fmt"
-
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir/weir/metrics/internal/invalid"
 )
 
 // A table is some families, described for one named part.
@@ -58,15 +58,6 @@ func alone[S any](name string, stats func() S, families []family[S]) prometheus.
 	return &single[S]{newTable(name, families, "dependency"), stats, []string{name}}
 }
 
-// invalid is a collector that no registry accepts, which is how Prometheus reports a bad setup.
-type invalid struct{ err error }
-
 func nilPart(function, name string) prometheus.Collector {
-	return invalid{fmt.Errorf("metrics: %s(%q) was given nil", function, name)}
-}
-
-func (c invalid) Describe(to chan<- *prometheus.Desc) { to <- prometheus.NewInvalidDesc(c.err) }
-
-func (c invalid) Collect(to chan<- prometheus.Metric) {
-	to <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(c.err), c.err)
+	return invalid.Nil("metrics", function, name)
 }

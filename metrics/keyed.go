@@ -11,6 +11,8 @@ import (
 	"unicode"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir/weir/metrics/internal/invalid"
 )
 
 const (
@@ -48,7 +50,7 @@ func newKeyed[S any](name string, stats func() map[string]S, calls func(S) uint6
 		apply(&o)
 	}
 	if o.maxKeys < 1 {
-		return invalid{fmt.Errorf("metrics: MaxKeys of %q is %d, must be 1 or more", name, o.maxKeys)}
+		return invalid.Collector{Err: fmt.Errorf("metrics: MaxKeys of %q is %d, must be 1 or more", name, o.maxKeys)}
 	}
 	omitted := gauge("adaptive_omitted_dependencies", "Dependencies that have no series because there are more than MaxKeys.",
 		func(n int) int { return n })

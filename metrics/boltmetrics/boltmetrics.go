@@ -3,20 +3,16 @@
 package boltmetrics
 
 import (
-	"fmt"
-
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/weir/weir/metrics/internal/invalid"
 	"github.com/weir/weir/webhook/boltstore"
 )
 
 // Store collects a store's backlog and what its workers have done. A scrape does not read the file.
 func Store(name string, s *boltstore.Store) prometheus.Collector {
 	if s == nil {
-		err := fmt.Errorf("boltmetrics: Store(%q) was given nil", name)
-		return prometheus.CollectorFunc(func(to chan<- prometheus.Metric) {
-			to <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
-		})
+		return invalid.Nil("boltmetrics", "Store", name)
 	}
 	labels := prometheus.Labels{"name": name}
 	return &collector{
