@@ -79,12 +79,15 @@ func (s *Store) DiscardDamaged() (int, error) {
 			damaged = append(damaged, e)
 			return err
 		})
+		if err != nil {
+			return err
+		}
 		for _, e := range damaged { // a bucket must not change during ForEach
-			if err == nil {
-				err = errors.Join(t.aside.Delete(e.key[:]), t.events.Delete(e.key[:]), t.ids.Delete(e.id))
+			if err := errors.Join(t.aside.Delete(e.key[:]), t.events.Delete(e.key[:]), t.ids.Delete(e.id)); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	}, func(st *Stats) { st.SetAside -= len(damaged) })
 	if err != nil {
 		return 0, err
