@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/defaults"
 	"github.com/weir/weir/internal/line"
 )
@@ -44,7 +45,7 @@ func (l *Limiter) acquire(ctx context.Context, patient bool) (*Permit, error) {
 }
 
 // admitAtOnce admits p if a permit is free and nobody is ahead of it.
-func (l *Limiter) admitAtOnce(now time.Time, p *Permit) bool {
+func (l *Limiter) admitAtOnce(now clock.Instant, p *Permit) bool {
 	l.serve(now)
 	if l.full() {
 		l.observe(now, &Event{Kind: Blocked})
@@ -61,7 +62,7 @@ func (l *Limiter) full() bool {
 	return l.permits.used() >= l.decision.Limit || l.permits.held() >= l.limits.Max
 }
 
-func (l *Limiter) admit(now time.Time, p *Permit) {
+func (l *Limiter) admit(now clock.Instant, p *Permit) {
 	l.bell.Ring()
 	l.permits.issue(now, p)
 	l.crowd.See(now, l.permits.used()+l.queue.Refusable())
@@ -116,7 +117,7 @@ func (l *Limiter) abandon(w *waiter) {
 }
 
 // serve gives free permits to waiters.
-func (l *Limiter) serve(now time.Time) {
+func (l *Limiter) serve(now clock.Instant) {
 	for l.queue.Len() > 0 {
 		scout := l.full()
 		if scout && !l.takeScout(now) {
@@ -132,7 +133,7 @@ func (l *Limiter) serve(now time.Time) {
 }
 
 // dispatch serves the waiters that fit, sheds those whose wait is hopeless, and plans the next look.
-func (l *Limiter) dispatch(now time.Time) {
+func (l *Limiter) dispatch(now clock.Instant) {
 	l.serve(now)
 	if due := l.stallDue(now); !due.IsZero() && !now.Before(due) {
 		l.scouting.stalled = now
@@ -154,15 +155,15 @@ func (l *Limiter) dispatch(now time.Time) {
 		l.wakeAt(now, earlier(earlier(l.shedder.due(now, state), l.permits.nextCooled()), earlier(l.scoutDue(now), l.stallDue(now))))
 	} else if !l.timerAt.IsZero() {
 		l.timer.Stop()
-		l.timerAt = time.Time{}
+		l.timerAt = 0
 	}
 }
 
 // waitUnderOverload is how long callers should wait if they keep growing in number, or 0 if there
 // is no overload. A limit that stays full at Config.Max is one, however well the dependency answers.
-func (l *Limiter) waitUnderOverload(now time.Time) time.Duration {
+func (l *Limiter) waitUnderOverload(now clock.Instant) time.Duration {
 	if l.permits.held() < l.limits.Max {
-		l.atMaxSince = time.Time{}
+		l.atMaxSince = 0
 	} else if l.atMaxSince.IsZero() {
 		l.atMaxSince = now
 	}
@@ -176,7 +177,7 @@ func (l *Limiter) waitUnderOverload(now time.Time) time.Duration {
 }
 
 // wakeAt makes sure of a dispatch no later than at. One too early is harmless.
-func (l *Limiter) wakeAt(now, at time.Time) {
+func (l *Limiter) wakeAt(now, at clock.Instant) {
 	if at.IsZero() || !l.timerAt.IsZero() && !at.Before(l.timerAt) {
 		return
 	}
@@ -187,7 +188,7 @@ func (l *Limiter) wakeAt(now, at time.Time) {
 	}
 	l.timer = time.AfterFunc(at.Sub(now), func() {
 		now := l.lock()
-		l.timerAt = time.Time{}
+		l.timerAt = 0
 		l.unlock(now, nil)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/check"
+	"github.com/weir/weir/internal/clock"
 )
 
 // Auto is the default algorithm. It needs no settings.
@@ -45,25 +46,30 @@ type auto struct {
 	mix      mix
 	outage   outage
 	meter    meter
-	needed   time.Time // when the limit last held a caller back, or stopped following demand
+	needed   clock.Instant // when the limit last held a caller back, or stopped following demand
 }
 
 func (c *auto) Observe(now time.Time, e Event) Decision {
-	c.observe(now, &e)
+	c.observe(clock.At(now), &e)
 	return c.view
 }
 
 // observe is Observe without the copying, which would cost more than most events do.
 // It leaves the decision in c.view, and sets c.changed if that may be a new one.
-func (c *auto) observe(now time.Time, e *Event) {
-	if e.Outcome == Answered && !c.model.normal.latency.known() {
+func (c *auto) observe(now clock.Instant, e *Event) {
+	if e.Outcome == Answered && c.model.normal.latency.calls == 0 { // no baseline; known would copy it
 		c.mix.guess(e.Latency)
 		if c.publishMix(); e.output > 0 {
 			c.window.shorten(smallCohort) // a model server may have so few slots that only the first calls meet no queue
 		}
 	}
-	sign := c.mix.observe(now, e)
-	c.window.observe(now, e, sign)
+	sign := noSign
+	if e.Kind == Started {
+		c.window.start(now, e)
+	} else {
+		sign = c.mix.observe(now, e)
+		c.window.observe(now, e, sign)
+	}
 	if e.Outcome == Overloaded {
 		c.model.refusing = sign != lateFailure && e.Latency < slowFailure
 	}
@@ -73,7 +79,7 @@ func (c *auto) observe(now time.Time, e *Event) {
 }
 
 // react makes the moves that an event calls for, once it has been counted.
-func (c *auto) react(now time.Time, e *Event, sign sign) {
+func (c *auto) react(now clock.Instant, e *Event, sign sign) {
 	if e.Kind == Started && c.meter.draining {
 		c.meter.read(now, e.output)
 	}
@@ -150,7 +156,7 @@ func (c *auto) adopt(m model) {
 
 // restart adopts m, and forgets the calls that were late or missing in the trouble that has passed.
 // Unless our own load may have caused it, calls that it left hanging get room of their own.
-func (c *auto) restart(now time.Time, m model, inFlight int) {
+func (c *auto) restart(now clock.Instant, m model, inFlight int) {
 	if m.phase == following {
 		m.move(max(m.limit, headroom*float64(inFlight)), m.reason)
 	}
@@ -177,7 +183,7 @@ func (c *auto) publishMix() {
 
 // follow raises the limit for callers who wait, unless there is a sign of trouble. It returns
 // their wait limit if the sign is a strong one.
-func (c *auto) follow(now time.Time, e *Event) time.Duration {
+func (c *auto) follow(now clock.Instant, e *Event) time.Duration {
 	m := &c.model
 	if e.Outcome == Answered && c.view.AgeAfter == 0 {
 		c.view.AgeAfter, c.changed = lateAfter(e.Latency), true // the best guess until there is a baseline
@@ -213,7 +219,7 @@ func (c *auto) follow(now time.Time, e *Event) time.Duration {
 }
 
 // alarmed reports whether most calls are late, and not because they are of another kind.
-func (c *auto) alarmed(now time.Time) bool {
+func (c *auto) alarmed(now clock.Instant) bool {
 	if !c.lateness.alarmed() || c.mix.beating(now) {
 		return false
 	}

@@ -2,7 +2,6 @@ package adaptive
 
 import (
 	"math"
-	"time"
 )
 
 // A climb looks for the best load on a dependency that has no knee, such as a model server that
@@ -115,7 +114,7 @@ func (m *model) fellAllTheWay(s sample, heavier point) bool {
 
 // stepFrom tries the load of anchor times step.
 func (m *model) stepFrom(anchor point, step float64) {
-	m.phase, m.climb, m.schedule.at = climbing, climb{anchor: anchor, step: step}, time.Time{}
+	m.phase, m.climb, m.schedule.at = climbing, climb{anchor: anchor, step: step}, 0
 	m.move(math.Ceil(step*anchor.load), ReasonThroughput)
 }
 

@@ -1,6 +1,10 @@
 package adaptive
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+)
 
 // CoDel tells overload from a queue that does not drain: the limiter is overloaded once the least
 // queue delay over an Interval is above Target, and until an Interval passes with no one shed.
@@ -21,19 +25,19 @@ type CoDel struct {
 type codelShedder struct {
 	CoDel
 	on    bool
-	since time.Time // while off, when the delay rose above Target; while on, when it last reached twice that
+	since clock.Instant // while off, when the delay rose above Target; while on, when it last reached twice that
 }
 
-func (s *codelShedder) review(now time.Time, q pressure) (time.Duration, Priority) {
+func (s *codelShedder) review(now clock.Instant, q pressure) (time.Duration, Priority) {
 	switch delay := q.delay(now); {
 	case s.on && delay >= 2*s.Target:
 		s.since = now
 	case s.on:
 		if now.Sub(s.since) >= s.Interval {
-			s.on, s.since = false, time.Time{}
+			s.on, s.since = false, 0
 		}
 	case delay <= s.Target:
-		s.since = time.Time{}
+		s.since = 0
 	default:
 		if s.since.IsZero() {
 			s.since = now.Add(s.Target - delay)
@@ -48,7 +52,7 @@ func (s *codelShedder) review(now time.Time, q pressure) (time.Duration, Priorit
 	return 0, Default
 }
 
-func (s *codelShedder) due(now time.Time, q pressure) (at time.Time) {
+func (s *codelShedder) due(now clock.Instant, q pressure) (at clock.Instant) {
 	switch {
 	case q.Refusable() == 0:
 	case !s.on && s.since.IsZero():
@@ -85,7 +89,7 @@ func (s *atMaxShedder) inCharge() shedder {
 	return &s.growth
 }
 
-func (s *atMaxShedder) review(now time.Time, p pressure) (time.Duration, Priority) {
+func (s *atMaxShedder) review(now clock.Instant, p pressure) (time.Duration, Priority) {
 	if s.atMax != p.atMax {
 		*s = atMaxShedder{codel: codelShedder{CoDel: s.codel.CoDel}, atMax: p.atMax}
 	}
@@ -96,6 +100,8 @@ func (s *atMaxShedder) review(now time.Time, p pressure) (time.Duration, Priorit
 	return maxAge, Default
 }
 
-func (s *atMaxShedder) due(now time.Time, p pressure) time.Time { return s.inCharge().due(now, p) }
+func (s *atMaxShedder) due(now clock.Instant, p pressure) clock.Instant {
+	return s.inCharge().due(now, p)
+}
 
 func (s *atMaxShedder) overloaded() bool { return s.inCharge().overloaded() }

@@ -1,6 +1,10 @@
 package adaptive
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+)
 
 // This file keeps long calls from holding the limit against the rest. A queue at the dependency
 // delays every call, so a call that is still out long after later ones were answered as usual is
@@ -11,7 +15,7 @@ import "time"
 // is let in beyond the limit, as a scout.
 
 // excuse excuses the calls that the decision allows. It looks a few times in each ExcuseAfter.
-func (l *Limiter) excuse(now time.Time) {
+func (l *Limiter) excuse(now clock.Instant) {
 	s, d := &l.permits, &l.decision
 	if d.Overtaken == 0 || now.Before(s.nextExcuse) {
 		return
@@ -55,12 +59,12 @@ func (p *Permit) Excuse() {
 	l.unlock(now, nil)
 }
 
-func (p *Permit) overtaken(now time.Time, by uint64, age time.Duration) bool {
+func (p *Permit) overtaken(now clock.Instant, by uint64, age time.Duration) bool {
 	return p.call < by && now.Sub(p.start) > age
 }
 
 // dismiss makes the controller forget a call whose outcome it has yet to hear.
-func (l *Limiter) dismiss(now time.Time, p *Permit) {
+func (l *Limiter) dismiss(now clock.Instant, p *Permit) {
 	if p.stage < reported && l.permits.known(p) {
 		latency := p.latency(now)
 		l.observe(now, &Event{Kind: Excused, Call: p.call, Latency: latency})
@@ -72,20 +76,20 @@ func (l *Limiter) dismiss(now time.Time, p *Permit) {
 // scouting decides when a caller goes beyond the limit. It is kept up only while the limit is full.
 type scouting struct {
 	issued    uint64        // how many permits had been given at the last look
-	since     time.Time     // when that last changed
+	since     clock.Instant // when that last changed
 	returned  uint64        // how many had stopped counting
 	backoff   time.Duration // the least wait, which grows with each scout until that changes
 	call      uint64        // the last scout
-	stalled   time.Time     // when the last Stalled event was sent
+	stalled   clock.Instant // when the last Stalled event was sent
 	cleared   bool          // it was answered in good time, so the next need not wait
 	completed int           // scouts that have ended with an answer since the limit last admitted a call by itself
 }
 
 // scoutDue returns when the next scout may go, or zero if none may. The limit must be full.
-func (l *Limiter) scoutDue(now time.Time) time.Time {
+func (l *Limiter) scoutDue(now clock.Instant) clock.Instant {
 	s := &l.scouting
 	if l.decision.ScoutAfter == 0 || l.permits.held() >= l.limits.Max {
-		return time.Time{}
+		return 0
 	}
 	if issued := l.permits.issued; issued != s.issued || s.since.IsZero() {
 		s.issued, s.since = issued, now
@@ -104,13 +108,13 @@ func (l *Limiter) scoutDue(now time.Time) time.Time {
 }
 
 // stallDue returns when the next [Stalled] event is due, or zero if none is.
-func (l *Limiter) stallDue(now time.Time) time.Time {
+func (l *Limiter) stallDue(now clock.Instant) clock.Instant {
 	if !l.codel.AtMax || l.queue.Refusable() == 0 {
-		return time.Time{}
+		return 0
 	}
 	since := now.Add(-l.queue.delay(now))
 	if l.lastEnded.After(since) {
-		return time.Time{}
+		return 0
 	}
 	if l.scouting.stalled.After(since) {
 		since = l.scouting.stalled
@@ -119,7 +123,7 @@ func (l *Limiter) stallDue(now time.Time) time.Time {
 }
 
 // takeScout reports whether the next call to be admitted may go as a scout, and counts it as one.
-func (l *Limiter) takeScout(now time.Time) bool {
+func (l *Limiter) takeScout(now clock.Instant) bool {
 	if due := l.scoutDue(now); due.IsZero() || now.Before(due) {
 		return false
 	}
@@ -133,7 +137,7 @@ func (l *Limiter) takeScout(now time.Time) bool {
 
 // scoutEnded lets the next scout follow one that has come and gone. Once several have while the
 // limit admitted nobody, the calls that hold it are not the load, whatever was usual before them.
-func (l *Limiter) scoutEnded(now time.Time, scout *Permit) {
+func (l *Limiter) scoutEnded(now clock.Instant, scout *Permit) {
 	s := &l.permits
 	if l.scouting.completed++; l.scouting.completed < minAnswers {
 		l.scouting.cleared = true

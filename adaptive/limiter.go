@@ -35,12 +35,12 @@ type Limiter struct {
 	queueing   bool // the last dispatch left waiters, or an overload to see the end of
 	shedder    shedder
 	crowd      line.Crowd
-	lastEnded  time.Time // when a call last had its outcome while somebody waited
+	lastEnded  clock.Instant // when a call last had its outcome while somebody waited
 	scouting   scouting
-	atMaxSince time.Time // zero unless Config.Max permits have been held ever since somebody waited
+	atMaxSince clock.Instant // zero unless Config.Max permits have been held ever since somebody waited
 	timer      *time.Timer
-	timerAt    time.Time // zero while the timer is stopped
-	unheard    Change    // for onChange, once the lock is released
+	timerAt    clock.Instant // zero while the timer is stopped
+	unheard    Change        // for onChange, once the lock is released
 
 	settings
 
@@ -133,23 +133,23 @@ func (l *Limiter) Pardon() {
 }
 
 // lock takes the lock, tells the controller what time has done since the last call, and returns the time.
-func (l *Limiter) lock() time.Time {
-	now := clock.Now()
+func (l *Limiter) lock() clock.Instant {
+	now := clock.Read()
 	l.mu.Lock()
 	return l.catchUp(now)
 }
 
 // lockAt is lock for a caller that can do with an earlier time, which saves reading the clock
 // unless there are waiters to serve.
-func (l *Limiter) lockAt(earlier time.Time) time.Time {
+func (l *Limiter) lockAt(earlier clock.Instant) clock.Instant {
 	l.mu.Lock()
 	if l.queue.Len() > 0 || l.queueing {
-		return l.catchUp(clock.Now())
+		return l.catchUp(clock.Read())
 	}
 	return earlier
 }
 
-func (l *Limiter) catchUp(now time.Time) time.Time {
+func (l *Limiter) catchUp(now clock.Instant) clock.Instant {
 	l.permits.cool(now)
 	for l.decision.AgeAfter > 0 {
 		p := l.permits.age(now, l.decision.AgeAfter)
@@ -163,7 +163,7 @@ func (l *Limiter) catchUp(now time.Time) time.Time {
 
 // unlock serves and sheds waiters, releases the lock, and then runs the hook. If the hook panics,
 // unclaimed is released, as its caller will never see it.
-func (l *Limiter) unlock(now time.Time, unclaimed *Permit) {
+func (l *Limiter) unlock(now clock.Instant, unclaimed *Permit) {
 	if l.queueing || l.queue.Len() > 0 {
 		l.dispatch(now)
 	}
@@ -183,7 +183,7 @@ func (l *Limiter) unlock(now time.Time, unclaimed *Permit) {
 	unclaimed = nil
 }
 
-func (l *Limiter) observe(now time.Time, e *Event) {
+func (l *Limiter) observe(now clock.Instant, e *Event) {
 	e.InFlight, e.Queued, e.MeanHold = l.permits.used(), l.queue.Len(), l.permits.hold.mean
 	e.uncounted, e.slowWork, e.usualHold = l.permits.held()-e.InFlight, l.permits.slowWork(), l.permits.life.mean
 	e.completed, e.output = l.permits.completed, l.output.Load()
@@ -192,7 +192,7 @@ func (l *Limiter) observe(now time.Time, e *Event) {
 	}
 	c, isAuto := l.controller.(*auto)
 	if !isAuto {
-		l.apply(now, l.controller.Observe(now, *e))
+		l.apply(now, l.controller.Observe(now.Time(), *e))
 	} else if c.observe(now, e); c.changed {
 		c.changed = false
 		l.apply(now, c.view)
@@ -201,10 +201,10 @@ func (l *Limiter) observe(now time.Time, e *Event) {
 	}
 }
 
-func (l *Limiter) apply(now time.Time, d Decision) {
+func (l *Limiter) apply(now clock.Instant, d Decision) {
 	d.Limit = l.limits.within(d.Limit)
 	if d.Limit != l.decision.Limit {
-		change := Change{At: now, From: l.decision.Limit, To: d.Limit, Reason: d.Reason, Baseline: d.Baseline, Latency: d.Latency}
+		change := Change{At: now.Time(), From: l.decision.Limit, To: d.Limit, Reason: d.Reason, Baseline: d.Baseline, Latency: d.Latency}
 		l.counts.note(change)
 		if l.onChange != nil {
 			change.From = cmp.Or(l.unheard.From, change.From)

@@ -3,6 +3,8 @@ package adaptive
 import (
 	"math"
 	"time"
+
+	"github.com/weir/weir/internal/clock"
 )
 
 // mix tells a change in the kinds of call from a change in the dependency. A queue delays every
@@ -15,7 +17,7 @@ type mix struct {
 
 	refusal time.Duration // the longest that one takes; a later failure may be a caller's short deadline
 
-	lastUsual time.Time
+	lastUsual clock.Instant
 	owed      float64 // what missed was just after that
 	overtaken uint64  // the newest call that had a usual answer
 	share     float64 // of recent calls that were excused
@@ -65,7 +67,7 @@ const (
 // observe takes an event, and returns its sign. It changes to Ignored the
 // outcome of a call of another kind: one that was far faster, or that failed long after a queue
 // would have let it through.
-func (x *mix) observe(now time.Time, e *Event) sign {
+func (x *mix) observe(now clock.Instant, e *Event) sign {
 	switch {
 	case e.Kind == Excused:
 		x.share += (1 - x.share) / mixMemory
@@ -83,7 +85,7 @@ func (x *mix) observe(now time.Time, e *Event) sign {
 		}
 		if x.usual.holds(e.Latency) {
 			if x.gap > 0 {
-				x.owed = max(0, min(x.missed(now), maxMissed)-missedCredit)
+				x.credit(now)
 			}
 			x.lastUsual, x.overtaken, x.faster = now, max(x.overtaken, e.Call), 0
 			return usualAnswer
@@ -92,12 +94,24 @@ func (x *mix) observe(now time.Time, e *Event) sign {
 	return noSign
 }
 
+// credit takes a usual answer off what is missed.
+func (x *mix) credit(now clock.Instant) {
+	switch missed := x.missed(now); {
+	case missed > maxMissed:
+		x.owed = maxMissed - missedCredit
+	case missed > missedCredit:
+		x.owed = missed - missedCredit
+	default:
+		x.owed = 0
+	}
+}
+
 // beating reports whether usual answers still come at about their old rate.
-func (x *mix) beating(now time.Time) bool { return x.missed(now) < overdueMissed }
+func (x *mix) beating(now clock.Instant) bool { return x.missed(now) < overdueMissed }
 
 // missed is about how many usual answers have lately failed to come. It is a CUSUM test: each gap
 // adds one and each answer takes off nearly two, so it stays low until their rate has halved.
-func (x *mix) missed(now time.Time) float64 {
+func (x *mix) missed(now clock.Instant) float64 {
 	if x.gap == 0 {
 		return maxMissed
 	}

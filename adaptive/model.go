@@ -2,6 +2,8 @@ package adaptive
 
 import (
 	"time"
+
+	"github.com/weir/weir/internal/clock"
 )
 
 // A phase is a state of the model. Each has a file of its own.
@@ -40,7 +42,7 @@ type model struct {
 }
 
 // next returns the model after one more window. It is a pure function.
-func (m model) next(now time.Time, s sample) model {
+func (m model) next(now clock.Instant, s sample) model {
 	if m.phase == following {
 		m.calmLimit = m.limit
 	}

@@ -1,13 +1,17 @@
 package adaptive
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+)
 
 // outage watches for the end of a stretch in which every call was refused. Cuts made for a cap would
 // outlast it, and a cap looks different: it lets a call in whenever another ends.
 type outage struct {
-	first    uint64    // the first call of the stretch to fail
-	since    time.Time // when it did
-	failures int       // 0 outside a stretch
+	first    uint64        // the first call of the stretch to fail
+	since    clock.Instant // when it did
+	failures int           // 0 outside a stretch
 
 	// Refusals come in any order, so calls from before the first may be among the failures.
 	later     uint32 // calls after the first, up to the newest that failed
@@ -17,7 +21,7 @@ type outage struct {
 }
 
 // ended takes an event, and reports whether it is the first answer after a certain outage.
-func (o *outage) ended(now time.Time, e *Event, s sign) bool {
+func (o *outage) ended(now clock.Instant, e *Event, s sign) bool {
 	switch {
 	case s == lateFailure:
 	case e.Outcome == Overloaded && o.failures == 0:
@@ -37,6 +41,6 @@ func (o *outage) ended(now time.Time, e *Event, s sign) bool {
 
 // certain reports whether no cap explains a stretch that has lasted until end: it outlasted the calls
 // that could have filled one, or went on while several of them ended.
-func (o *outage) certain(end time.Time, hold time.Duration) bool {
+func (o *outage) certain(end clock.Instant, hold time.Duration) bool {
 	return o.failures >= minAnswers && (o.vacated >= minAnswers || end.Sub(o.since) > outageHolds*hold)
 }

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/bridge"
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/list"
 )
 
@@ -13,7 +15,7 @@ import (
 // Its methods are safe for concurrent use.
 type Permit struct {
 	limiter *Limiter
-	start   time.Time
+	start   clock.Instant
 	offset  atomic.Int64 // the time spent paused; while paused, the complement of the latency so far
 
 	// Guarded by the limiter's lock.
@@ -66,7 +68,7 @@ func (p *Permit) ReportLatency(latency time.Duration) {
 // Otherwise one spare permit would turn all excess demand into instant refusals by the dependency.
 func (p *Permit) Release(o Outcome) {
 	l := p.limiter
-	var now time.Time
+	var now clock.Instant
 	// Only for an answer: from the other outcomes the controller learns how long a pause can last.
 	if offset := p.offset.Load(); offset < 0 && o == Answered {
 		now = l.lockAt(p.start.Add(time.Duration(^offset))) // its latency is known already
@@ -96,32 +98,34 @@ func (p *Permit) Disown() {
 func (p *Permit) Progress(n int) { p.limiter.output.Add(uint64(max(n, 0))) }
 
 // Started is when the permit was given.
-func (p *Permit) Started() time.Time { return p.start }
+func (p *Permit) Started() time.Time { return p.start.Time() }
+
+func init() { bridge.Offer(func(p *Permit) clock.Instant { return p.start }) }
 
 // Latency is the time since the permit was given, less its pauses. It reads no clock while paused.
 func (p *Permit) Latency() time.Duration {
 	if offset := p.offset.Load(); offset < 0 {
 		return time.Duration(^offset)
 	}
-	return p.unpaused(time.Since(p.start))
+	return p.unpaused(clock.Read().Sub(p.start))
 }
 
 // Pause stops the call's latency from growing until [Permit.Resume], for time that says nothing
 // about the dependency, such as a wait for a client's slow upload. Pauses do not nest.
 func (p *Permit) Pause() {
 	if paused := p.offset.Load(); paused >= 0 {
-		p.offset.CompareAndSwap(paused, ^max(0, int64(time.Since(p.start))-paused))
+		p.offset.CompareAndSwap(paused, ^max(0, int64(clock.Read().Sub(p.start))-paused))
 	}
 }
 
 // Resume ends a pause, if there is one.
 func (p *Permit) Resume() {
 	if offset := p.offset.Load(); offset < 0 {
-		p.offset.CompareAndSwap(offset, max(0, int64(time.Since(p.start))-^offset))
+		p.offset.CompareAndSwap(offset, max(0, int64(clock.Read().Sub(p.start))-^offset))
 	}
 }
 
-func (p *Permit) latency(now time.Time) time.Duration { return p.unpaused(now.Sub(p.start)) }
+func (p *Permit) latency(now clock.Instant) time.Duration { return p.unpaused(now.Sub(p.start)) }
 
 // unpaused is the call's latency at the given age.
 func (p *Permit) unpaused(age time.Duration) time.Duration {
@@ -145,7 +149,7 @@ func (p *Permit) run(ctx context.Context, fn func(context.Context) error) error 
 	return err
 }
 
-func (l *Limiter) report(now time.Time, p *Permit, o Outcome, latency time.Duration) {
+func (l *Limiter) report(now clock.Instant, p *Permit, o Outcome, latency time.Duration) {
 	if after := l.decision.AgeAfter; p.stage == reported {
 		latency = 0 // a stream's length is not latency
 	} else if latency > after && after > 0 && p.stage != aged && l.permits.known(p) {
@@ -171,7 +175,7 @@ func (l *Limiter) report(now time.Time, p *Permit, o Outcome, latency time.Durat
 	l.excuse(now)
 }
 
-func (l *Limiter) release(now time.Time, p *Permit, o Outcome) {
+func (l *Limiter) release(now clock.Instant, p *Permit, o Outcome) {
 	if !p.out {
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/list"
 )
 
@@ -28,10 +29,10 @@ type permits struct {
 	shortest   time.Duration                  // life of an answered call since the last scout left, or 0
 	out        [excused + 1]list.List[Permit] // by standing
 	forgot     uint64                         // calls up to this one are from before a reset
-	cooling    []time.Time                    // when each comes free, roughly in order
+	cooling    []clock.Instant                // when each comes free, roughly in order
 
-	youngSince time.Time // no later than young's start, which lies in another processor's cache
-	nextExcuse time.Time
+	youngSince clock.Instant // no later than young's start, which lies in another processor's cache
+	nextExcuse clock.Instant
 
 	work       int  // above 0 if most slow calls lately ended as work does: answered, and not very late
 	atCapacity bool // as the decision says
@@ -76,7 +77,7 @@ func (s *permits) returned() uint64 { return s.issued - uint64(s.used()-len(s.co
 // known reports whether the controller is still to hear of p.
 func (s *permits) known(p *Permit) bool { return p.call > s.forgot && !p.dismissed }
 
-func (s *permits) issue(now time.Time, p *Permit) {
+func (s *permits) issue(now clock.Instant, p *Permit) {
 	s.issued++
 	s.inFlight++
 	p.call, p.start, p.out = s.issued, now, true
@@ -116,7 +117,7 @@ func (s *permits) vote(work bool) {
 
 // retire takes p back, and learns from how long it was held or starts its cooldown. It returns
 // when the permit comes free.
-func (s *permits) retire(now time.Time, p *Permit) time.Time {
+func (s *permits) retire(now clock.Instant, p *Permit) clock.Instant {
 	s.inFlight--
 	p.out = false
 	s.unlink(p)
@@ -148,7 +149,7 @@ func (s *permits) retire(now time.Time, p *Permit) time.Time {
 }
 
 // oldest is the age of the oldest permit that is out.
-func (s *permits) oldest(now time.Time) (age time.Duration) {
+func (s *permits) oldest(now clock.Instant) (age time.Duration) {
 	for of := range excused + 1 {
 		if p := s.out[of].First(); p != nil {
 			age = max(age, now.Sub(p.start))
@@ -158,7 +159,7 @@ func (s *permits) oldest(now time.Time) (age time.Duration) {
 }
 
 // age returns the next permit that has been out for longer than after with no outcome, or nil.
-func (s *permits) age(now time.Time, after time.Duration) *Permit {
+func (s *permits) age(now clock.Instant, after time.Duration) *Permit {
 	for s.young != nil && now.Sub(s.youngSince) > after {
 		p := s.young
 		if s.youngSince = p.start; now.Sub(p.start) <= after {
@@ -173,7 +174,7 @@ func (s *permits) age(now time.Time, after time.Duration) *Permit {
 	return nil
 }
 
-func (s *permits) cool(now time.Time) {
+func (s *permits) cool(now clock.Instant) {
 	for len(s.cooling) > 0 && !now.Before(s.cooling[0]) {
 		if s.cooling = s.cooling[1:]; len(s.cooling) == 0 {
 			s.cooling = nil
@@ -182,9 +183,9 @@ func (s *permits) cool(now time.Time) {
 }
 
 // nextCooled is when a cooling permit next comes free, or zero.
-func (s *permits) nextCooled() time.Time {
+func (s *permits) nextCooled() clock.Instant {
 	if len(s.cooling) == 0 {
-		return time.Time{}
+		return 0
 	}
 	return s.cooling[0]
 }

@@ -2,7 +2,6 @@ package adaptive
 
 import (
 	"math"
-	"time"
 )
 
 // A probe is an experiment: it lightens the load step by step until the dependency behaves
@@ -41,7 +40,7 @@ func (m *model) investigate(s sample, limit float64, why Reason) {
 	case !m.probe.timing && (m.phase == following || why != ReasonProbe || m.normal.drops.share() > minDropShare):
 		m.probe.size = max(minCohort, expectedDrops/max(minDropShare, s.drops.share()))
 	}
-	m.phase, m.schedule.at = probing, time.Time{}
+	m.phase, m.schedule.at = probing, 0
 	if m.normal.stretched = false; r.slow {
 		m.remember(s)
 	}

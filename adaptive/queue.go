@@ -3,6 +3,7 @@ package adaptive
 import (
 	"time"
 
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/line"
 )
 
@@ -11,7 +12,7 @@ type waiter = line.Waiter[ticket]
 
 // A ticket is what the limiter keeps for a waiter.
 type ticket struct {
-	since    time.Time
+	since    clock.Instant
 	deadline time.Time // zero if it has none
 	permit   *Permit   // given out if the waiter is served
 }
@@ -31,14 +32,14 @@ func (q *queue) giveUp(w *waiter) {
 
 // late notes if w, which is being served, has waited away the time that a call takes. Such callers
 // give up in flight and free their permits early, so the line would neither grow nor lose anybody.
-func (q *queue) late(now time.Time, w *waiter, hold time.Duration) {
-	if t := &w.Value; !w.Patient && !t.deadline.IsZero() && t.deadline.Sub(now) < min(hold, now.Sub(t.since)) {
+func (q *queue) late(now clock.Instant, w *waiter, hold time.Duration) {
+	if t := &w.Value; !w.Patient && !t.deadline.IsZero() && t.deadline.Sub(now.Time()) < min(hold, now.Sub(t.since)) {
 		q.spilled = true
 	}
 }
 
 // delay is the longest present wait among those who may be refused.
-func (q *queue) delay(now time.Time) (d time.Duration) {
+func (q *queue) delay(now clock.Instant) (d time.Duration) {
 	for p := Low; p <= High && q.Refusable() > 0; p++ {
 		if w := q.Oldest(int8(p)); w != nil {
 			d = max(d, now.Sub(w.Value.since))
@@ -48,7 +49,7 @@ func (q *queue) delay(now time.Time) (d time.Duration) {
 }
 
 // settle charges p's tenant, if p waited, for the time that it has counted against the limit.
-func (q *queue) settle(now time.Time, p *Permit) {
+func (q *queue) settle(now clock.Instant, p *Permit) {
 	if p.waiter != nil {
 		q.Settle(p.waiter, int64(now.Sub(p.start)))
 		p.waiter = nil

@@ -1,17 +1,21 @@
 package adaptive
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+)
 
 // ramp lets the limit follow demand between windows: one more for each caller that finds it full
 // and each answer that leaves callers waiting, at most doubling in a step. A steady stream is thus
 // not held back, however slow its calls, while a burst is let in only as answers come.
 type ramp struct {
 	ceiling float64
-	next    time.Time
+	next    clock.Instant
 }
 
 // advance starts a new step if one is due.
-func (r *ramp) advance(now time.Time, limit float64, baseline time.Duration) {
+func (r *ramp) advance(now clock.Instant, limit float64, baseline time.Duration) {
 	if now.Before(r.next) {
 		return
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/clock"
 )
 
 // These tests hold to their purpose the rules that act on single events.
@@ -12,7 +14,7 @@ import (
 // A bench is an auto at a known time.
 type bench struct {
 	*auto
-	now   time.Time
+	now   clock.Instant
 	calls uint64
 }
 
@@ -33,7 +35,7 @@ func (b *bench) after(d time.Duration) *bench {
 
 func (b *bench) see(n int, e Event) *bench {
 	for range n {
-		b.Observe(b.now, e)
+		b.Observe(b.now.Time(), e)
 	}
 	return b
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/clock"
 )
 
 // These tests hold each rule of the model to its purpose. A row changes one thing about a model or
@@ -11,7 +13,7 @@ import (
 
 const milli = time.Millisecond
 
-var epoch = time.Unix(1_800_000_000, 0)
+var epoch = clock.At(time.Unix(1_800_000_000, 0))
 
 func levelOf(latency time.Duration, calls float64) level {
 	log := math.Log(latency.Seconds())

@@ -3,6 +3,7 @@ package adaptive
 import (
 	"time"
 
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/line"
 )
 
@@ -10,10 +11,10 @@ import (
 type shedder interface {
 	// review runs after every change to the queue, and on the limiter's timer. Waiters of a priority
 	// up to highest that have waited for maxAge are refused; a maxAge of 0 refuses nobody.
-	review(now time.Time, p pressure) (maxAge time.Duration, highest Priority)
+	review(now clock.Instant, p pressure) (maxAge time.Duration, highest Priority)
 
 	// due is when the next review is needed if nothing else happens, or zero for never.
-	due(now time.Time, p pressure) time.Time
+	due(now clock.Instant, p pressure) clock.Instant
 
 	overloaded() bool
 }
@@ -44,13 +45,13 @@ func (s settings) newShedder() shedder {
 // growthShedder sheds a flood of callers, once the controller has seen overload.
 type growthShedder struct{ flood line.Flood }
 
-func (s *growthShedder) review(now time.Time, p pressure) (time.Duration, Priority) {
+func (s *growthShedder) review(now clock.Instant, p pressure) (time.Duration, Priority) {
 	load := line.Load{Admitted: p.inFlight, Refusable: p.Refusable(), Crowd: p.crowd, Delay: p.delay(now), WaitLimit: p.waitLimit, Spilled: p.spilled}
 	p.spilled = false
 	return s.flood.Review(now, load), High
 }
 
-func (s *growthShedder) due(time.Time, pressure) time.Time { return s.flood.Due() }
+func (s *growthShedder) due(clock.Instant, pressure) clock.Instant { return s.flood.Due() }
 
 func (s *growthShedder) overloaded() bool { return s.flood.Suspected() }
 
@@ -67,7 +68,7 @@ func (l *Limiter) WaitLimit(stood time.Duration) time.Duration {
 }
 
 // earlier returns the earlier of two times, of which a zero one means never.
-func earlier(a, b time.Time) time.Time {
+func earlier(a, b clock.Instant) clock.Instant {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/weir/weir/internal/clock"
 )
 
 // A window follows a cohort: the first calls admitted under one limit. A window of completed calls
@@ -13,15 +15,15 @@ type window struct {
 	drops  tally
 	clean  float64 // calls admitted since the last drop
 	later  int     // answers to calls admitted after the cohort, while some of it was running
-	opened time.Time
+	opened clock.Instant
 	loads  int // sum of the in-flight counts at admission
 	out    int // the same for all calls, counted, excused or waiting, at each admission while it was open
 	wanted int // samples; fewer than size if some calls are likely to be ignored
 
-	uncounted      int       // the excused calls in out
-	size           int       // of the cohort
-	first          uint64    // the first call of the cohort
-	due            time.Time // when it is next worth trying to close
+	uncounted      int           // the excused calls in out
+	size           int           // of the cohort
+	first          uint64        // the first call of the cohort
+	due            clock.Instant // when it is next worth trying to close
 	calls          []member
 	peak           int
 	answers, usual int     // to any calls, while it was open
@@ -87,18 +89,16 @@ func (w *window) reset(wanted int) {
 // shorten takes no more calls into a cohort that has n.
 func (w *window) shorten(n int) { w.size = min(w.size, max(n, len(w.calls))) }
 
-func (w *window) observe(now time.Time, e *Event, s sign) {
+func (w *window) observe(now clock.Instant, e *Event, s sign) {
 	switch e.Kind {
 	case Blocked:
 		w.blocked = true
-	case Started:
-		w.start(now, e)
 	case Finished, Excused:
 		w.finish(now, e, s)
 	}
 }
 
-func (w *window) start(now time.Time, e *Event) {
+func (w *window) start(now clock.Instant, e *Event) {
 	if len(w.calls) == 0 {
 		w.first, w.opened, w.due = e.Call, now, now.Add(minWindow)
 		w.answers, w.usual = 0, 0
@@ -111,13 +111,13 @@ func (w *window) start(now time.Time, e *Event) {
 		w.peak = e.InFlight
 	}
 	if len(w.calls) < w.size {
-		w.calls = append(w.calls, member{w.clock(now), running})
+		w.calls = append(w.calls, member{w.age(now), running})
 		w.running++
 		w.loads += e.InFlight
 	}
 }
 
-func (w *window) finish(now time.Time, e *Event, s sign) {
+func (w *window) finish(now clock.Instant, e *Event, s sign) {
 	if s == usualAnswer {
 		w.usual++
 	}
@@ -148,11 +148,11 @@ func (w *window) finish(now time.Time, e *Event, s sign) {
 		switch e.Outcome {
 		case Answered:
 			m.latency = float32(e.Latency) * 1e-9
-			w.excluded = max(w.excluded, w.clock(now)-m.start-m.latency)
+			w.excluded = max(w.excluded, w.age(now)-m.start-m.latency)
 		case Ignored:
 			w.ignored++
 			if e.Kind != Excused {
-				w.excluded = max(w.excluded, w.clock(now)-m.start)
+				w.excluded = max(w.excluded, w.age(now)-m.start)
 			}
 		case Overloaded:
 			w.failed++
@@ -166,17 +166,17 @@ func (w *window) finish(now time.Time, e *Event, s sign) {
 	}
 }
 
-func (w *window) pulse(now time.Time) pulse {
+func (w *window) pulse(now clock.Instant) pulse {
 	return pulse{float64(w.usual), w.drops.calls, now.Sub(w.opened).Seconds()}
 }
 
-func (w *window) clock(now time.Time) float32 { return float32(now.Sub(w.opened)) * 1e-9 }
+func (w *window) age(now clock.Instant) float32 { return float32(now.Sub(w.opened)) * 1e-9 }
 
 // over reports whether there is no call left that is worth waiting for.
 func (w *window) over() bool { return w.running == 0 || w.later >= laterCohorts*w.size }
 
 // ripe is a cheap test of whether close might succeed.
-func (w *window) ripe(now time.Time) bool {
+func (w *window) ripe(now clock.Instant) bool {
 	if len(w.calls) < w.size {
 		// Timeouts are too slow in coming to wait for a whole cohort of them.
 		return w.timeouts >= minTimeouts && w.failed == len(w.calls)
@@ -185,16 +185,16 @@ func (w *window) ripe(now time.Time) bool {
 }
 
 // close returns the window's sample if no call still running could join the faster half.
-func (w *window) close(now time.Time, e *Event, minAge time.Duration) (sample, bool) {
+func (w *window) close(now clock.Instant, e *Event, minAge time.Duration) (sample, bool) {
 	var buffer [maxCohort]float32
 	latencies, youngest := buffer[:0], float32(math.Inf(1))
-	clock := w.clock(now)
+	age := w.age(now)
 	for _, m := range w.calls {
 		switch m.latency {
 		case unusable:
 		case running:
-			youngest = clock - m.start - w.excluded // its latency will be at least this
-			latencies = append(latencies, clock-m.start)
+			youngest = age - m.start - w.excluded // its latency will be at least this
+			latencies = append(latencies, age-m.start)
 		default:
 			latencies = append(latencies, m.latency)
 		}

@@ -3,6 +3,8 @@ package adaptive
 import (
 	"math"
 	"time"
+
+	"github.com/weir/weir/internal/clock"
 )
 
 // A yield is the output that calls reported in some time: see [Permit.Progress]. It measures
@@ -18,12 +20,12 @@ func (y yield) rate() float64 { return math.Log(y.units / y.seconds) }
 // A meter turns a running total into yields.
 type meter struct {
 	total    uint64
-	at       time.Time // zero until it is first read
-	draining bool      // calls from before a cut are still out, so it is to start afresh with the next admission
+	at       clock.Instant // zero until it is first read
+	draining bool          // calls from before a cut are still out, so it is to start afresh with the next admission
 }
 
 // read returns the yield since the last reading.
-func (m *meter) read(now time.Time, total uint64) (y yield) {
+func (m *meter) read(now clock.Instant, total uint64) (y yield) {
 	if !m.at.IsZero() {
 		y = yield{float64(total - m.total), now.Sub(m.at).Seconds()}
 	}

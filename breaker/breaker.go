@@ -34,6 +34,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/bridge"
 	"github.com/weir/weir/internal/brief"
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/refusal"
@@ -89,7 +90,7 @@ type Breaker struct {
 
 // New returns a closed Breaker, or an error that names the field of cfg that is wrong.
 func New(cfg Config) (*Breaker, error) {
-	b := &Breaker{watch: stopwatch{clock.Now()}}
+	b := &Breaker{watch: stopwatch{clock.Read()}}
 	if err := b.Reconfigure(cfg); err != nil {
 		return nil, err
 	}
@@ -150,14 +151,23 @@ func (b *Breaker) Check() error {
 }
 
 // TryAcquire returns a permit for one call, or an [*OpenError].
-func (b *Breaker) TryAcquire() (Permit, error) { return b.TryAcquireAt(clock.Now()) }
+func (b *Breaker) TryAcquire() (Permit, error) { return b.tryAcquireAt(clock.Read()) }
 
 // TryAcquireAt is [Breaker.TryAcquire] for a caller that has just read the clock. The call counts
 // as started then.
-func (b *Breaker) TryAcquireAt(now time.Time) (Permit, error) {
+func (b *Breaker) TryAcquireAt(now time.Time) (Permit, error) { return b.tryAcquireAt(clock.At(now)) }
+
+func init() { bridge.Offer((*Breaker).tryAcquireAt) }
+
+func (b *Breaker) tryAcquireAt(now clock.Instant) (Permit, error) {
 	start := now.Sub(b.watch.start)
 	b.refresh()
 	b.mu.Lock()
+	if b.recovery == nil {
+		c := b.admitCall(start)
+		b.mu.Unlock()
+		return Permit{b: b, call: c}, nil
+	}
 	defer b.mu.Unlock()
 	p, wait := b.admit(start)
 	return p, b.refusal(wait)

@@ -128,19 +128,25 @@ func (b *Breaker) retryAfter() time.Duration {
 
 // admit returns a permit, or else how long to wait for one.
 func (b *Breaker) admit(start time.Duration) (Permit, time.Duration) {
+	if b.recovery == nil {
+		return Permit{b: b, call: b.admitCall(start)}, 0
+	}
 	if wait := b.retryAfter(); wait > 0 {
 		return Permit{}, wait
 	}
-	c := call{seq: b.load.lastSeq + 1, start: start}
-	if b.recovery == nil {
-		b.load.inFlight++
-	} else if done, err := b.machine.Allow(); err == nil {
-		b.recovery.add(c, done)
-	} else {
+	done, err := b.machine.Allow()
+	if err != nil {
 		return Permit{}, b.cfg.MinOpen
 	}
-	b.load.lastSeq, b.load.lastStart = c.seq, c.start
+	c := b.load.next(start)
+	b.recovery.add(c, done)
 	return Permit{b: b, call: c}, 0
+}
+
+// admitCall admits a call to a closed breaker.
+func (b *Breaker) admitCall(start time.Duration) call {
+	b.load.inFlight++
+	return b.load.next(start)
 }
 
 func (b *Breaker) refusal(wait time.Duration) error {

@@ -35,18 +35,21 @@ func (p *Permit) Release(o Outcome) {
 		return
 	}
 	b.mu.Lock()
-	defer b.unlock()
-	if p.released {
-		return
+	if !p.released {
+		p.released = true
+		b.settle(p.call, o)
 	}
-	p.released = true
+	b.unlock()
+}
+
+func (b *Breaker) settle(c call, o Outcome) {
 	b.totals.add(o, 1)
 	b.bell.Ring()
 	switch {
-	case p.seq <= b.lastVoid:
+	case c.seq <= b.lastVoid:
 	case b.recovery == nil:
-		b.settleCall(p.call, o)
+		b.settleCall(c, o)
 	default:
-		b.settleProbe(p.seq, o)
+		b.settleProbe(c.seq, o)
 	}
 }

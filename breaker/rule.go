@@ -1,6 +1,10 @@
 package breaker
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+)
 
 // A rule watches the calls of a closed breaker and says when it should open.
 type rule interface {
@@ -16,9 +20,9 @@ type rule interface {
 }
 
 // stopwatch measures every time in this package, from the breaker's creation.
-type stopwatch struct{ start time.Time }
+type stopwatch struct{ start clock.Instant }
 
-func (w stopwatch) now() time.Duration { return time.Since(w.start) }
+func (w stopwatch) now() time.Duration { return clock.Read().Sub(w.start) }
 
 // call identifies an admitted call. Calls are numbered from 1 in order of admission.
 type call struct {
@@ -31,4 +35,10 @@ type load struct {
 	lastSeq   uint64
 	lastStart time.Duration // of that call
 	inFlight  int           // admitted since the breaker last closed, and not yet released
+}
+
+// next numbers a call that is being admitted.
+func (l *load) next(start time.Duration) call {
+	l.lastSeq, l.lastStart = l.lastSeq+1, start
+	return call{l.lastSeq, start}
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/bridge"
 	"github.com/weir/weir/internal/check"
 	"github.com/weir/weir/internal/line"
 	"github.com/weir/weir/internal/refusal"
@@ -223,6 +224,16 @@ func (p *Permit) Release() {
 		return
 	}
 	p.b.release()
+}
+
+// For guard, where no other goroutine knows of the permit.
+func init() {
+	bridge.Offer(func(p *Permit) {
+		if p.b != nil && p.released == 0 {
+			p.released = 1
+			p.b.release()
+		}
+	})
 }
 
 // Stats is a snapshot of a Bulkhead.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/breaker"
 	"github.com/weir/weir/bulkhead"
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/ratelimit"
 )
 
@@ -132,7 +133,7 @@ func (c *Call) turnedAway(err error, tries *int) error {
 		return c.refuse(c.stage, err)
 	}
 	// Even the stage's line is full, so wait outside it.
-	defer c.noteWait(c.stage, time.Now())
+	defer c.noteWait(c.stage, clock.Read())
 	_ = c.sleep(c.cfg.Retry.Backoff.Delay(*tries))
 	*tries++
 	return errStartOver
@@ -194,17 +195,19 @@ func (c *Call) checkBreaker(a *Attempt) (err error) {
 }
 
 func (c *Call) enterBreaker(a *Attempt) (err error) {
-	if a.breaker != (breaker.Permit{}) {
+	if c.mode == Batch && a.breaker != (breaker.Permit{}) {
 		return nil
 	}
-	if a.breaker, err = a.lane.breaker.TryAcquireAt(a.Started()); err != nil && c.mode == Batch {
+	if a.breaker, err = tryAcquireAt(a.lane.breaker, a.departure()); err != nil && c.mode == Batch {
 		return errStartOver
 	}
 	return err
 }
 
 func (c *Call) enterLimiter(a *Attempt) (err error) {
-	c.excuseEnclosing()
+	if a.lane.dep.encloses.Load() {
+		c.excuseEnclosing()
+	}
 	l := a.lane.limiter
 	if l.TryInto(&a.room) {
 		a.limit = &a.room

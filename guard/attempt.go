@@ -29,10 +29,12 @@ type Attempt struct {
 	routePermit *ratelimit.Turn // from the pacer of a route that is set apart
 	scope       *scope          // nil if the call's context serves
 
+	left    clock.Instant // zero if it left with its permit
 	number  int32
 	verdict Verdict
 	outcome adaptive.Outcome // what limit is released with
 	health  breaker.Outcome  // and breaker
+	putOff  bool             // the stages are yet to hear that its short answer has begun
 	timing  atomic.Bool      // the limiter has yet to hear of the answer
 	delayed atomic.Bool      // and that came so late as to be the cause, should the deadline cut the rest off
 	ended   atomic.Bool
@@ -51,6 +53,7 @@ type held struct {
 	quota           quotaHold
 	mode            Mode
 	repeatable      bool
+	alone           bool // no other goroutine can end the call
 }
 
 // A scope is a context that ends with one attempt.
@@ -77,13 +80,23 @@ func (a *Attempt) Repeatable() bool { return a.held.repeatable }
 // Verdict returns the verdict that the sender gave.
 func (a *Attempt) Verdict() Verdict { return a.verdict }
 
-// Started returns the time of an attempt that is about to be sent.
-func (a *Attempt) Started() time.Time {
-	if a.limit != nil && a.number <= 1 && !a.quota.paid {
-		return a.limit.Started() // which saves reading the clock
+// Started returns when the attempt left. Call it in Send.
+func (a *Attempt) Started() time.Time { return a.departure().Time() }
+
+// departure is when the attempt left, or the time now if it is about to.
+func (a *Attempt) departure() clock.Instant {
+	switch {
+	case a.left != 0:
+		return a.left
+	case a.leavesWithPermit():
+		return started(a.limit)
+	default:
+		return clock.Read()
 	}
-	return clock.Now()
 }
+
+// leavesWithPermit reports whether the limiter's reading of the clock will do for the attempt.
+func (a *Attempt) leavesWithPermit() bool { return a.limit != nil && a.number <= 1 && !a.quota.paid }
 
 // Context returns the context to send the attempt under.
 func (a *Attempt) Context() context.Context {
@@ -186,9 +199,12 @@ func (a *Attempt) FallBack(replace func() bool) {
 // how: it counts as overload, unless it is marked as throttled. Only the first call acts,
 // whichever goroutine makes it.
 func (a *Attempt) End(err error) {
-	if a.ended.Load() || !a.ended.CompareAndSwap(false, true) || a.held == nil {
-		return
+	if !a.ended.Load() && a.ended.CompareAndSwap(false, true) && a.held != nil {
+		a.end(err)
 	}
+}
+
+func (a *Attempt) end(err error) {
 	// The breaker and the limiter may run hooks, and a hook may panic.
 	defer a.leave()
 	a.quota.end()
@@ -230,7 +246,11 @@ func (a *Attempt) leave() {
 }
 
 func (h *held) release() {
-	h.place.Release()
+	if h.alone {
+		releaseAlone(&h.place)
+	} else {
+		h.place.Release()
+	}
 	h.lowPlace.Release()
 	h.quota.release()
 	h.pin.release()

@@ -53,10 +53,10 @@ func (c *Call) enterBulkhead(a *Attempt) (err error) {
 }
 
 func (c *Call) takePlace(b *bulkhead.Bulkhead) (bulkhead.Permit, error) {
-	switch c.mode {
-	case Protect:
+	switch {
+	case c.mode == Protect && c.cfg.Bulkhead.MaxWait > 0:
 		return b.Acquire(c.ctx)
-	case Batch:
+	case c.mode == Batch:
 		return b.Wait(c.ctx)
 	default:
 		return b.TryAcquire()

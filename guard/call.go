@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,7 +77,12 @@ type Sender interface {
 // Begin reads the settings in ctx, and returns an error if one is wrong.
 func (c *Call) Begin(ctx context.Context) error {
 	c.ctx, c.opts = ctx, optionsFrom(ctx)
-	c.Adapter, c.Dependency = cmp.Or(c.Adapter, "weir"), c.opts.key
+	if c.Dependency = c.opts.key; c.Adapter == "" {
+		c.Adapter = "weir"
+	}
+	if c.opts == &noOptions {
+		return nil
+	}
 	if err := c.opts.validate(); err != nil {
 		return fmt.Errorf("%s: %w", c.Adapter, err)
 	}
@@ -95,8 +99,9 @@ func (g *Guard) Run(c *Call, first Sender) (last Sender, err error) {
 			c.abandon(last)
 		}
 	}()
-	c.join(g, first.attempt())
-	if err = c.enter(first.attempt()); err == nil {
+	a := first.attempt()
+	c.join(g, a)
+	if err = c.enter(a); err == nil {
 		err = c.attempts(&last)
 	}
 	returned = true
@@ -110,7 +115,7 @@ func (c *Call) attempts(s *Sender) error {
 		if c.cfg.Hedge != nil && c.mayHedge(*s) {
 			result = c.race(s)
 		} else {
-			result = c.send(*s)
+			c.send(*s, &result)
 		}
 		decision := c.decide((*s).attempt(), &result)
 		if !decision.Retry || c.mode == Observe {
@@ -150,23 +155,24 @@ func (c *Call) join(g *Guard, a *Attempt) {
 }
 
 // send makes an attempt that has been admitted, and tells the stages how it went.
-func (c *Call) send(s Sender) Result {
+func (c *Call) send(s Sender, result *Result) {
 	a := s.attempt()
 	c.start(a)
-	result := s.Send()
+	*result = s.Send()
 	if a.scope != nil {
 		_ = a.StopTimeout()
 	}
-	c.report(a, &result)
-	return result
+	c.report(a, result)
 }
 
 // start notes that an attempt leaves now.
 func (c *Call) start(a *Attempt) {
-	c.retries.sent(a)
+	if c.retries.sent(a); !a.leavesWithPermit() {
+		a.left = clock.Read()
+	}
 	timeout := c.cfg.AttemptTimeout
 	if l := a.leg; l != nil {
-		timeout, l.sent = l.cfg.AttemptTimeout, clock.Now()
+		timeout, l.sent = l.cfg.AttemptTimeout, clock.Read()
 		l.awaited.Store(l.member != nil)
 	}
 	if c.opts.attempt > 1 {

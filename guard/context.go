@@ -42,9 +42,6 @@ func withOption(ctx context.Context, set func(*options)) context.Context {
 
 // validate reports the first override that is out of range.
 func (o *options) validate() error {
-	if o == &noOptions {
-		return nil
-	}
 	mode, attempts := valueOr(o.mode, Protect), valueOr(o.maxAttempts, 1)
 	return cmp.Or(
 		check.That(mode.valid(), "the mode given to WithMode", mode, modeNames),

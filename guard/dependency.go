@@ -25,6 +25,7 @@ type dependency struct {
 
 	keepUntil atomic.Pointer[time.Time] // the end of a pause or of an open time
 	tripped   atomic.Bool               // the breaker is held open by hand
+	encloses  atomic.Bool               // Do has run a function here, so a call may be part of another
 
 	_      [32]byte // every call writes the counts, and reads the rest from another cache line
 	counts counts

@@ -49,8 +49,7 @@ type function[T any] struct {
 }
 
 func (f *function[T]) Send() Result {
-	start := f.Started()
-	f.ctx = enclosing{f.Context(), f.lane, f.limit}
+	f.ctx = f.enclose()
 	if f.value, f.err = f.fn(&f.ctx); f.err == nil {
 		return Result{Verdict: Success, Rest: RestShort}
 	}
@@ -61,7 +60,7 @@ func (f *function[T]) Send() Result {
 	}
 	r := Result{Err: f.err, NotSent: isMarked && m.verdict == Unreachable}
 	switch {
-	case f.Excused(time.Since(start)):
+	case f.Excused(time.Since(f.Started())):
 		r.Verdict = Canceled
 	case isMarked:
 		r.Verdict, r.Wait = m.verdict, m.wait

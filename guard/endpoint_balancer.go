@@ -23,7 +23,7 @@ type balancer struct {
 	dep   *dependency
 
 	mu      sync.Mutex
-	now     time.Time // as the lock was taken
+	now     clock.Instant // as the lock was taken
 	from    *[]Endpoint
 	members []*member
 	byGuard map[*Guard]*member
@@ -54,7 +54,7 @@ type member struct {
 	record
 	standing Standing
 	benched  Stage // that refused it, or 0 while it is in a group
-	until    time.Time
+	until    clock.Instant
 	at       int    // in its group, or on the bench
 	vacated  uint64 // attempts that have left
 
@@ -86,7 +86,7 @@ func (c *Call) balancer() *balancer {
 
 // lock also brings b up to date with the time and with the guard's endpoints.
 func (b *balancer) lock() {
-	now := clock.Now()
+	now := clock.Read()
 	b.mu.Lock()
 	if now.After(b.now) {
 		b.now = now
@@ -253,7 +253,7 @@ func (b *balancer) heard(m *member, n news, latency time.Duration) {
 
 // vacate notes that an attempt at m has given back its permits. If it was a stream that did not break
 // off, began is when it was sent.
-func (b *balancer) vacate(m *member, began time.Time) {
+func (b *balancer) vacate(m *member, began clock.Instant) {
 	b.lock()
 	defer b.unlock()
 	if !began.IsZero() {

@@ -12,7 +12,7 @@ import (
 // A setback is an endpoint that has failed a call.
 type setback struct {
 	member *member
-	until  time.Time // the call does not go back before this: its backoff, or the wait that was asked for
+	until  clock.Instant // the call does not go back before this: its backoff, or the wait that was asked for
 }
 
 const (
@@ -50,7 +50,7 @@ func (c *Call) failOver(a *Attempt, r *Result, delay time.Duration) move {
 	}
 	failed := a.leg.member
 	setbacks := slices.DeleteFunc(c.retries.setbacks, func(s setback) bool { return s.member == failed })
-	setbacks = append(setbacks, setback{failed, clock.Now().Add(delay)})
+	setbacks = append(setbacks, setback{failed, clock.Read().Add(delay)})
 	c.retries.setbacks = setbacks
 
 	others, well := c.balancer().untried(setbacks)
@@ -83,7 +83,7 @@ func (c *Call) moveOn(a *Attempt) error {
 	for first := true; ; first = false {
 		s, rest := search{prefer: c.Prefer, tiers: MaxEndpoints}, barred
 		for _, back := range c.retries.setbacks {
-			if left := time.Until(back.until); left > 0 || first {
+			if left := back.until.Sub(clock.Read()); left > 0 || first {
 				s.avoid, rest = append(s.avoid, back.member), min(rest, left)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/adaptive"
+	"github.com/weir/weir/internal/clock"
 )
 
 // A leg is an attempt that passes the stages as a call of its own: at an endpoint, or beside
@@ -16,7 +17,7 @@ type leg struct {
 
 	endpoint  *Endpoint // nil for a hedge with no pool, and member too
 	member    *member
-	sent      time.Time
+	sent      clock.Instant
 	awaited   atomic.Bool // the member has yet to hear how it went
 	streaming atomic.Bool // its answer began well, may be long, and has not broken off
 	left      atomic.Bool
@@ -98,7 +99,7 @@ func (l *leg) latency(clocked *adaptive.Permit) time.Duration {
 	if clocked != nil {
 		return clocked.Latency()
 	}
-	return time.Since(l.sent)
+	return clock.Read().Sub(l.sent)
 }
 
 // heard tells the endpoint's record how the attempt went. Only the first call acts.
@@ -146,7 +147,7 @@ func (l *leg) leave() {
 	if l.member == nil {
 		return
 	}
-	var began time.Time
+	var began clock.Instant
 	if l.streaming.Load() {
 		began = l.sent
 	}

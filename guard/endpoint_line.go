@@ -19,33 +19,33 @@ import (
 // and takes the endpoints' limiters' word for whether there is overload.
 type waitingLine struct {
 	line.Line[ticket]
-	since time.Time // it was last empty
-	woken *waiter   // it has yet to finish looking
+	since clock.Instant // it was last empty
+	woken *waiter       // it has yet to finish looking
 
 	// A look that found nothing is not repeated until a member returns from the bench, or againAt.
 	looking, seen uint64 // the count of returns as the present look began, and the last that failed
-	againAt       time.Time
+	againAt       clock.Instant
 	timer         *time.Timer
-	dueAt         time.Time // zero while the timer is stopped
+	dueAt         clock.Instant // zero while the timer is stopped
 
 	flood       line.Flood
 	crowd       line.Crowd
 	spilled     bool
 	waitLimit   time.Duration // the shortest that an overloaded limiter has lately given
-	waitLimitAt time.Time
+	waitLimitAt clock.Instant
 }
 
 type waiter = line.Waiter[ticket]
 
 type ticket struct {
-	since time.Time
+	since clock.Instant
 	wake  chan struct{}
 }
 
 const defaultMaxQueue = 10_000
 
 func (b *balancer) joinLine(c *Call) *waiter {
-	w := line.NewWaiter(c.lineContext(), ticket{since: clock.Now(), wake: make(chan struct{}, 1)})
+	w := line.NewWaiter(c.lineContext(), ticket{since: clock.Read(), wake: make(chan struct{}, 1)})
 	w.Patient = c.mode == Batch
 	b.lock()
 	defer b.unlock()
@@ -104,7 +104,7 @@ func (c *Call) await(b *balancer, w *waiter, quota time.Duration) error {
 	var expired <-chan time.Time
 	_, bounded := c.ctx.Deadline()
 	if limit := c.cfg.Limiter.MaxWait; !w.Patient && (limit > 0 || !bounded) {
-		expired = time.After(cmp.Or(limit, defaults.LocalWait) - time.Since(w.Value.since))
+		expired = time.After(cmp.Or(limit, defaults.LocalWait) - clock.Read().Sub(w.Value.since))
 	}
 
 	b.lock()
@@ -116,7 +116,7 @@ func (c *Call) await(b *balancer, w *waiter, quota time.Duration) error {
 	if b.unlock(); !waiting {
 		return adaptive.ErrLimitExceeded
 	}
-	defer c.noteWait(StageLimiter, clock.Now())
+	defer c.noteWait(StageLimiter, clock.Read())
 	select {
 	case <-w.Value.wake:
 	case <-expired:
@@ -144,8 +144,8 @@ func (b *balancer) dispatch() {
 	b.shed()
 	switch {
 	case q.Len() == 0:
-		q.againAt = time.Time{}
-		b.lookAt(time.Time{})
+		q.againAt = 0
+		b.lookAt(0)
 	case q.woken != nil:
 	case q.seen != b.returns || !b.now.Before(q.againAt):
 		q.woken = q.Next(q.flood.Suspected())
@@ -162,7 +162,7 @@ func (b *balancer) dispatch() {
 }
 
 // lookAt plans a dispatch, or none if at is zero.
-func (b *balancer) lookAt(at time.Time) {
+func (b *balancer) lookAt(at clock.Instant) {
 	q := &b.waiting
 	switch q.dueAt = at; {
 	case at.IsZero() && q.timer != nil:
@@ -174,14 +174,14 @@ func (b *balancer) lookAt(at time.Time) {
 		q.timer = time.AfterFunc(at.Sub(b.now), func() {
 			b.lock()
 			defer b.unlock()
-			q.dueAt = time.Time{}
+			q.dueAt = 0
 		})
 	}
 }
 
 // noteOverload takes the wait limit of a limiter that is full. While calls wait, each is asked
 // again within maxLook, so its word is not kept for much longer.
-func (q *waitingLine) noteOverload(now time.Time, waitLimit time.Duration) {
+func (q *waitingLine) noteOverload(now clock.Instant, waitLimit time.Duration) {
 	if waitLimit > 0 && (waitLimit <= q.waitLimit || now.Sub(q.waitLimitAt) > maxLook) {
 		q.waitLimit, q.waitLimitAt = waitLimit, now
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/breaker"
+	"github.com/weir/weir/internal/clock"
 )
 
 // news is what an attempt says about its endpoint.
@@ -84,10 +85,10 @@ type record struct {
 	// Since it was last heard from.
 	unanswered int
 	silence    time.Duration // with attempts in flight, up to silentAt
-	silentAt   time.Time     // zero while there are none
+	silentAt   clock.Instant // zero while there are none
 
 	chosen    uint64 // the pool's count of choices when it was last chosen
-	chosenAt  time.Time
+	chosenAt  clock.Instant
 	trials    int  // since it was last chosen on its record
 	mending   bool // its latest trial went clearly better than its record
 	unreached bool // its latest failure cost nothing
@@ -118,7 +119,7 @@ const (
 )
 
 // choose notes that it has been given an attempt.
-func (r *record) choose(now time.Time, choices uint64, trial bool) {
+func (r *record) choose(now clock.Instant, choices uint64, trial bool) {
 	if r.trials++; !trial {
 		r.trials = 0
 	}
@@ -129,14 +130,14 @@ func (r *record) choose(now time.Time, choices uint64, trial bool) {
 	}
 }
 
-func (r *record) vacate(now time.Time) {
+func (r *record) vacate(now clock.Instant) {
 	if r.inFlight--; r.inFlight == 0 {
-		r.silence, r.silentAt = r.silent(now), time.Time{}
+		r.silence, r.silentAt = r.silent(now), 0
 	}
 }
 
 // silent is for how long it has had attempts in flight since it was last heard from.
-func (r *record) silent(now time.Time) time.Duration {
+func (r *record) silent(now clock.Instant) time.Duration {
 	if r.silentAt.IsZero() {
 		return r.silence
 	}
@@ -161,7 +162,7 @@ func (r *record) hear(n news, latency time.Duration, u *usual) {
 	r.failures += (share(n >= newsFailed) - r.failures) * weight
 	r.wasted += (share(n >= newsRefused) - r.wasted) * weight
 	if r.unreached = n == newsUnreached && latency < minRest; n != newsTimedOut {
-		r.unanswered, r.silence, r.silentAt = 0, 0, time.Time{}
+		r.unanswered, r.silence, r.silentAt = 0, 0, 0
 	}
 }
 
@@ -183,7 +184,7 @@ func share(all bool) float64 {
 }
 
 // standingAt returns what to make of it now, given what was made of it before.
-func (r *record) standingAt(was Standing, now time.Time, u *usual) Standing {
+func (r *record) standingAt(was Standing, now clock.Instant, u *usual) Standing {
 	switch {
 	case r.isSilent(was, now, u):
 		return StandingSilent
@@ -194,7 +195,7 @@ func (r *record) standingAt(was Standing, now time.Time, u *usual) Standing {
 	}
 }
 
-func (r *record) isSilent(was Standing, now time.Time, u *usual) bool {
+func (r *record) isSilent(was Standing, now clock.Instant, u *usual) bool {
 	if r.unanswered < silentAttempts {
 		return false
 	}
@@ -210,7 +211,7 @@ func (r *record) isSilent(was Standing, now time.Time, u *usual) bool {
 
 // expected is the logarithm of the latency to expect. An endpoint with no answer yet is taken to
 // be like the rest, and any is at least as slow as it has been silent.
-func (r *record) expected(now time.Time, u *usual) float64 {
+func (r *record) expected(now clock.Instant, u *usual) float64 {
 	if u.samples == 0 {
 		return 0
 	}
@@ -231,7 +232,7 @@ func (r *record) cost(slower float64) float64 {
 
 // dueTrial reports whether it has been passed over for long enough, in a pool of the given size.
 // The gap doubles with each trial, unless that went well.
-func (r *record) dueTrial(now time.Time, choices uint64, size int) bool {
+func (r *record) dueTrial(now clock.Instant, choices uint64, size int) bool {
 	rest, passed, doublings := now.Sub(r.chosenAt), choices-r.chosen, min(r.trials, 8)
 	if rest < minRest || r.mending {
 		return rest >= minRest

@@ -47,7 +47,7 @@ func (c *Call) emit(e Event) {
 // A stopwatch times a call's stay at one stage after another, for Config.OnEvent.
 type stopwatch struct {
 	stage Stage // 0 while it is stopped
-	since time.Time
+	since clock.Instant
 }
 
 // lap ends the time of the stage before, and starts that of the one that the call has reached.
@@ -55,7 +55,7 @@ func (c *Call) lap() {
 	if w := c.stopwatch; w.stage != 0 {
 		c.noteWait(w.stage, w.since)
 	}
-	c.stopwatch = stopwatch{c.stage, clock.Now()}
+	c.stopwatch = stopwatch{c.stage, clock.Read()}
 }
 
 func (c *Call) stopTiming() {
@@ -65,8 +65,8 @@ func (c *Call) stopTiming() {
 	}
 }
 
-func (c *Call) noteWait(stage Stage, since time.Time) {
-	if wait := time.Since(since); wait >= time.Millisecond {
+func (c *Call) noteWait(stage Stage, since clock.Instant) {
+	if wait := clock.Read().Sub(since); wait >= time.Millisecond {
 		c.emit(Event{Kind: EventWait, Stage: stage, Wait: wait})
 	}
 }

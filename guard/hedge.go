@@ -47,7 +47,8 @@ func (c *Call) race(s *Sender) Result {
 	delay, known := h.begin(c.cfg.Hedge)
 	if !known || delay >= timeLeft(c.ctx) {
 		started := clock.Now()
-		result := c.send(*s)
+		var result Result
+		c.send(*s, &result)
 		h.note(&result, time.Since(started))
 		return result
 	}

@@ -16,6 +16,14 @@ type enclosing struct {
 
 type enclosingKey struct{}
 
+// enclose returns the context for the function that a is an attempt of.
+func (a *Attempt) enclose() enclosing {
+	if d := a.lane.dep; !d.encloses.Load() {
+		d.encloses.Store(true)
+	}
+	return enclosing{a.Context(), a.lane, a.limit}
+}
+
 func (e *enclosing) Value(key any) any {
 	if _, ok := key.(enclosingKey); ok {
 		return e

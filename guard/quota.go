@@ -82,7 +82,7 @@ func (a *Attempt) pacer() *pacer {
 }
 
 // takeQuota is the first half of the quota stage.
-func (c *Call) takeQuota(a *Attempt) (err error) {
+func (c *Call) takeQuota(a *Attempt) error {
 	held := &a.held.quota
 	if held.named == nil && held.entry == nil && (c.Quota != "" || c.Credential != "") {
 		held.named = c.guard.quotas.pin(c)
@@ -100,8 +100,7 @@ func (c *Call) takeQuota(a *Attempt) (err error) {
 	case Batch:
 		waitLimit = ratelimit.Forever
 	}
-	a.quota.turn, err = a.pacer().Reserve(c.ctx, cost, waitLimit)
-	return err
+	return a.pacer().ReserveInto(c.ctx, &a.quota.turn, cost, waitLimit)
 }
 
 // estimated is the cost of a call that has an estimate.

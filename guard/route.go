@@ -72,7 +72,14 @@ func (c *Call) keys() route.Keys { return route.Route(c.Route).Keys() }
 
 // laneFor returns the lane that a call to d takes now.
 func (c *Call) laneFor(d *dependency) *lane {
-	if !d.routes.watching.Load() || d.tripped.Load() {
+	if !d.routes.watching.Load() {
+		return &d.main
+	}
+	return c.findLane(d)
+}
+
+func (c *Call) findLane(d *dependency) *lane {
+	if d.tripped.Load() {
 		return &d.main
 	}
 	keys, s := c.keys(), d.routes.state.Load()
@@ -166,11 +173,15 @@ func (c *Call) troubleOf(a *Attempt, r *Result) (Trouble, bool) {
 // tellRoutes weighs an attempt as evidence. It reports whether the attempt went wrong on a route
 // that is set apart, in which case the main lane is not to hear of it.
 func (c *Call) tellRoutes(a *Attempt, r *Result) (apart bool) {
-	d := a.lane.dep
 	why, telling := c.troubleOf(a, r)
-	if why == "" && a.lane.apart == nil && !d.routes.watching.Load() || c.Route == (Route{}) {
+	if why == "" && a.lane.apart == nil && !a.lane.dep.routes.watching.Load() || c.Route == (Route{}) {
 		return false
 	}
+	return c.weighRoute(a, r, why, telling)
+}
+
+func (c *Call) weighRoute(a *Attempt, r *Result, why Trouble, telling bool) (apart bool) {
+	d := a.lane.dep
 	keys, s := c.keys(), d.routes.state.get(func() *routeState { return new(routeState) })
 	var added []*apartRoute
 	// The stages may run hooks, so they are asked before the lock is taken.

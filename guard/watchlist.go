@@ -17,11 +17,17 @@ type watchlist struct {
 }
 
 type watchShard struct {
-	mu       sync.Mutex
-	attempts []*Attempt // nil while no timer is set
+	mu      sync.Mutex
+	answers []shortAnswer // nil while no timer is set
 }
 
-func (w *watchlist) add(a *Attempt) {
+// A shortAnswer is an attempt, or the lender of one.
+type shortAnswer interface {
+	over() bool
+	linger()
+}
+
+func (w *watchlist) add(a shortAnswer) {
 	s, ok := w.shards.Get().(*watchShard)
 	if !ok {
 		s = new(watchShard)
@@ -30,33 +36,35 @@ func (w *watchlist) add(a *Attempt) {
 	w.shards.Put(s)
 }
 
-func (s *watchShard) add(a *Attempt) {
+func (s *watchShard) add(a shortAnswer) {
 	s.mu.Lock()
-	if s.attempts == nil {
-		s.attempts = make([]*Attempt, 0, 8)
+	if s.answers == nil {
+		s.answers = make([]shortAnswer, 0, 8)
 		time.AfterFunc(watchDelay, s.flush)
 	}
-	n := len(s.attempts)
-	for n > 0 && s.attempts[n-1].ended.Load() {
+	n := len(s.answers)
+	for n > 0 && s.answers[n-1].over() {
 		n--
 	}
-	s.attempts = append(s.attempts[:n], a)
+	s.answers = append(s.answers[:n], a)
 	s.mu.Unlock()
 }
 
 func (s *watchShard) flush() {
 	s.mu.Lock()
-	attempts := s.attempts
-	s.attempts = nil
+	answers := s.answers
+	s.answers = nil
 	s.mu.Unlock()
-	for _, a := range attempts {
+	for _, a := range answers {
 		a.linger()
 	}
 }
 
+func (a *Attempt) over() bool { return a.ended.Load() }
+
 // linger does what was put off for an attempt, if it is still held.
 func (a *Attempt) linger() {
-	if a.ended.Load() {
+	if a.over() {
 		return
 	}
 	a.watchContext()

@@ -98,22 +98,30 @@ func (p *Pacer) Wait(ctx context.Context, cost int) (Turn, error) {
 // wait limit of 0 it is TryAcquire, and with [Forever] it is Wait. With any other it is Acquire, and
 // waits no longer than that.
 func (p *Pacer) Reserve(ctx context.Context, c Cost, waitLimit time.Duration) (t Turn, err error) {
-	if min(c.Tokens, c.Input, c.Output) < 0 {
-		return Turn{}, fmt.Errorf("%w: %d is negative", ErrCost, min(c.Tokens, c.Input, c.Output))
+	err = p.ReserveInto(ctx, &t, c, waitLimit)
+	return t, err
+}
+
+// ReserveInto is [Pacer.Reserve] for a caller that keeps the permit inside a struct of its own,
+// which saves copying it. After an error t is the zero Turn.
+func (p *Pacer) ReserveInto(ctx context.Context, t *Turn, c Cost, waitLimit time.Duration) error {
+	if *t = (Turn{}); min(c.Tokens, c.Input, c.Output) < 0 {
+		return fmt.Errorf("%w: %d is negative", ErrCost, min(c.Tokens, c.Input, c.Output))
 	}
 	// The epoch is read first: if the Pacer wakes in between, the permit is stale, as it should be.
 	t.pacer, t.cost, t.epoch = p, c.bounded(), p.epoch.Load()
 	if !p.active.Load() {
 		t.number = p.given.Add(1)
-	} else if err = p.admit(ctx, &t, waitLimit); err != nil {
-		return Turn{}, err
+	} else if err := p.admit(ctx, t, waitLimit); err != nil {
+		*t = Turn{}
+		return err
 	}
 	if size := t.cost.Size(); size > 0 {
 		if p.reserved.Add(uint64(size)); t.waited {
 			p.waited.Add(uint64(size))
 		}
 	}
-	return t, nil
+	return nil
 }
 
 // bounded keeps c just above the highest limit, so that sums of costs cannot overflow.

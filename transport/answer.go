@@ -39,11 +39,17 @@ type answer struct {
 }
 
 // watchAnswer starts to follow the response's body, if that can tell anything.
-func (x *exchange) watchAnswer(sent time.Time) {
+func (x *exchange) watchAnswer() {
 	format := stream.Unknown
 	if resp := x.resp; resp != nil && resp.StatusCode/100 == 2 && resp.Body != http.NoBody {
 		format = stream.FormatOf(resp.Header)
 	}
+	if x.answer != nil || format != stream.Unknown {
+		x.watchAs(format)
+	}
+}
+
+func (x *exchange) watchAs(format stream.Format) {
 	a, call := x.answer, x.model()
 	if a == nil && format != stream.Unknown {
 		found := provider.Find(x.req)
@@ -56,7 +62,7 @@ func (x *exchange) watchAnswer(sent time.Time) {
 	}
 	isModel := call.Provider != nil
 	if a == nil {
-		a = &answer{sent: sent}
+		a = &answer{sent: x.Started()}
 		x.answer = a
 	}
 	a.x, a.streaming = x, streaming

@@ -12,15 +12,18 @@ import (
 
 // becomeBody puts x in the place of resp's body, so that the call ends when that does.
 func (x *exchange) becomeBody(resp *http.Response) *http.Response {
-	b := (*body)(x)
-	b.src, resp.Body = resp.Body, b
-	x.Keep(x.t.guard, x.rest)
 	a := x.following()
+	if x.src = resp.Body; x.isReusable() {
+		resp.Body = x.reusable.lend()
+	} else {
+		resp.Body = (*body)(x)
+		x.Keep(x.t.guard, x.rest)
+	}
 	if a != nil {
-		b.src = a.follow(b.src, resp.Header)
+		x.src = a.follow(x.src, resp.Header)
 	}
 	if _, bounded := x.req.Context().Deadline(); resp.ContentLength < 0 || !bounded || a != nil && a.watcher.NeedsClose() {
-		return watchForDrop(resp, b)
+		return watchForDrop(resp)
 	}
 	return resp
 }
@@ -30,21 +33,26 @@ func (x *exchange) becomeBody(resp *http.Response) *http.Response {
 type body exchange
 
 func (b *body) Read(p []byte) (int, error) {
-	x := (*exchange)(b)
 	n, err := b.src.Read(p)
+	if err != nil {
+		err = (*exchange)(b).stoppedReading(err)
+	}
+	return n, err
+}
+
+// stoppedReading ends the call at its body's error, and returns the caller's.
+func (x *exchange) stoppedReading(err error) error {
 	switch {
-	case err == nil:
-		return n, nil
 	case err == io.EOF: //nolint:errorlint // as io.Reader has it
 		x.end(nil)
-		return n, err
+		return err
 	case x.gaveUp(), x.upload.failed():
 		x.end(nil)
 	default:
 		err = x.explain(err)
 		x.end(err)
 	}
-	return n, x.Sent(err) // it may be another call's refusal, as the context's cause
+	return x.Sent(err) // it may be another call's refusal, as the context's cause
 }
 
 // Close is no failure, however early: callers stop streams that they have heard enough of.
@@ -96,16 +104,16 @@ func (b *idleBody) Read(p []byte) (int, error) {
 type droppable struct {
 	resp     http.Response
 	original *http.Response
-	body     *body
+	body     io.ReadCloser
 	cleanup  runtime.Cleanup
 }
 
 // watchForDrop covers a body that is neither read to its end nor closed. It is too dear for every
 // call, and is left out where a deadline will soon do the same.
-func watchForDrop(resp *http.Response, b *body) *http.Response {
-	d := &droppable{resp: *resp, original: resp, body: b}
+func watchForDrop(resp *http.Response) *http.Response {
+	d := &droppable{resp: *resp, original: resp, body: resp.Body}
 	d.resp.Body = d
-	d.cleanup = runtime.AddCleanup(d, func(b *body) { go b.Close() }, b) // cleanups must not block
+	d.cleanup = runtime.AddCleanup(d, func(b io.ReadCloser) { go b.Close() }, d.body) // cleanups must not block
 	return &d.resp
 }
 

@@ -30,7 +30,8 @@ type exchange struct {
 	racing  bool    // a hedge may run beside it
 	answer  *answer // nil unless the request is a model call or the response a stream
 
-	src io.ReadCloser // once it is a body
+	src      io.ReadCloser // once it is a body
+	reusable *reusable     // which it is part of, if it is the first of its call
 }
 
 // maxResends is how often a request that the server declined to begin is sent again at once, as
@@ -39,12 +40,12 @@ const maxResends = 3
 
 // Send implements [guard.Sender].
 func (x *exchange) Send() (r guard.Result) {
-	start, pooled := x.Started(), x.Endpoint() != nil
+	pooled := x.Endpoint() != nil
 	if pooled {
 		x.takeEndpointSettings()
 	}
 	if x.answer != nil || x.cfg.FirstOutputTimeout > 0 {
-		x.expectOutput(start)
+		x.expectOutput(x.Started())
 	}
 	seen := x.transmit()
 	for resends := 0; seen.declined && resends < maxResends && isReplayable(x.req) && x.Prepare() == nil; resends++ {
@@ -53,7 +54,7 @@ func (x *exchange) Send() (r guard.Result) {
 	if x.idleTimeout() > 0 {
 		x.limitSilence()
 	}
-	x.watchAnswer(start)
+	x.watchAnswer()
 
 	// The attempt's timeout is for the headers, and for what a hook reads.
 	hooked, holds := x.cfg.Classify != nil || x.cfg.Judge != nil, x.answer != nil && (x.holds() || x.racesToOutput())
@@ -64,11 +65,11 @@ func (x *exchange) Send() (r guard.Result) {
 		x.hold()
 	}
 	if x.err != nil || hooked || x.cfg.OnAttempt != nil {
-		x.latency = time.Since(start)
+		x.latency = time.Since(x.Started())
 	}
 	x.judge(&r, seen)
 	if hooked && x.stopTimeout() {
-		x.latency = time.Since(start)
+		x.latency = time.Since(x.Started())
 		r = guard.Result{Err: x.err, Verdict: x.classifyError(false), Resent: r.Resent}
 	}
 	if pooled {
@@ -90,6 +91,10 @@ func (x *exchange) stopTimeout() bool {
 
 // transmit makes one trip through the base transport.
 func (x *exchange) transmit() trace {
+	if x.goesAsItIs() {
+		x.resp, x.err = x.roundTrip(x.t.base, x.req)
+		return trace{}
+	}
 	req, once := x.req, !x.Repeatable()
 	if x.replay != nil {
 		req = x.replay
@@ -126,9 +131,6 @@ func (x *exchange) transmit() trace {
 	}
 
 	x.resp, x.err = x.roundTrip(base, req)
-	if x.resp != nil && x.resp.TLS != nil {
-		x.t.secured.set(x.req.URL.Host, true)
-	}
 	if w == nil {
 		return trace{}
 	}
@@ -147,6 +149,12 @@ func (x *exchange) transmit() trace {
 	return seen
 }
 
+// goesAsItIs reports whether the attempt is the caller's own request, of which nothing needs watching.
+func (x *exchange) goesAsItIs() bool {
+	return x.req.Method == http.MethodGet && x.req.Body == nil && x.replay == nil && x.Repeatable() &&
+		x.Endpoint() == nil && !x.HasOwnContext() && x.cfg.StreamIdleTimeout == 0
+}
+
 var errNoResponse = errors.New("transport: base transport returned neither a response nor an error")
 
 // roundTrip returns exactly one of a complete response and an error, whatever the base does.
@@ -162,6 +170,9 @@ func (x *exchange) roundTrip(base http.RoundTripper, req *http.Request) (*http.R
 	default:
 		if resp.Request == req || x.Endpoint() != nil {
 			resp.Request = x.req // a copy's context ends with the attempt, and it may have an endpoint's credential
+		}
+		if resp.TLS != nil {
+			x.t.secured.set(x.req.URL.Host, true)
 		}
 		return x.completed(resp), nil
 	}

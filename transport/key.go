@@ -34,16 +34,19 @@ func CredentialKey(req *http.Request) string {
 // the only one.
 type hostKeys struct{ first atomic.Pointer[hostKey] }
 
-type hostKey struct{ scheme, host, key string }
+type hostKey struct {
+	host, key string
+	secure    bool
+}
 
 func (k *hostKeys) of(req *http.Request) string {
 	first, u := k.first.Load(), req.URL
-	if first != nil && first.host == u.Host && first.scheme == u.Scheme {
+	if first != nil && first.host == u.Host && first.secure == (u.Scheme == "https") {
 		return first.key
 	}
 	key := HostKey(req)
 	if first == nil {
-		k.first.CompareAndSwap(nil, &hostKey{strings.Clone(u.Scheme), strings.Clone(u.Host), key})
+		k.first.CompareAndSwap(nil, &hostKey{strings.Clone(u.Host), key, u.Scheme == "https"})
 	}
 	return key
 }

@@ -25,6 +25,7 @@ type Transport struct {
 	guard    *guard.Guard
 	settings atomic.Pointer[settings]
 	keys     hostKeys
+	spare    sync.Pool // of *reusable: see reuse.go
 
 	// http1 has hosts whose latest answer came over HTTP/1. There net/http's resend of a request
 	// that it could not write is worth keeping, since we could not prove that ourselves.
@@ -84,7 +85,7 @@ var errNoURL = errors.New("transport: request has no URL")
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.run(&exchange{t: t, req: req})
+	return t.run(t.newExchange(req))
 }
 
 // run makes the call whose first attempt is given. The loop of attempts is in guard/call.go, and
@@ -92,7 +93,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 func (t *Transport) run(first *exchange) (*http.Response, error) {
 	defer first.closeUnsent()
 
-	c := guard.Call{Adapter: "transport"}
+	var c guard.Call
+	c.Adapter = "transport"
 	receipt := openReceipt(first.req.Context())
 	if err := t.describe(&c, first); err != nil {
 		receipt.close(c.Effect())

@@ -1,6 +1,10 @@
 package line
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+)
 
 // A Flood tells whether those in a line should be refused. They should if the callers, admitted or
 // waiting, keep growing in number under overload, or would if the line did not keep spilling. A
@@ -10,14 +14,14 @@ import "time"
 // one that is well above the mark finds a flood. Unless there was one lately, that must happen twice,
 // since the first may be the rest of a burst that is slow to arrive.
 type Flood struct {
-	next    time.Time // of the next look; zero while the line is not being watched
-	high    int       // the most callers since the last look
-	mark    int       // 0 until it is set
-	room    int       // the most admitted since then
-	spills  int       // rises with each look that finds a spill, and falls with the others
-	shedAt  time.Time // when it last found a flood
-	calmAt  time.Time // when one is no longer suspected
-	grown   bool      // the mark has been passed once
+	next    clock.Instant // of the next look; zero while the line is not being watched
+	high    int           // the most callers since the last look
+	mark    int           // 0 until it is set
+	room    int           // the most admitted since then
+	spills  int           // rises with each look that finds a spill, and falls with the others
+	shedAt  clock.Instant // when it last found a flood
+	calmAt  clock.Instant // when one is no longer suspected
+	grown   bool          // the mark has been passed once
 	spilled bool
 	flooded bool
 }
@@ -53,10 +57,10 @@ const (
 
 // Review runs after each change to the line, and at [Flood.Due]. It returns the age from which
 // waiters are to be refused now, or 0 if none is.
-func (f *Flood) Review(now time.Time, l Load) time.Duration {
+func (f *Flood) Review(now clock.Instant, l Load) time.Duration {
 	f.flooded, f.spilled = l.WaitLimit > 0 && now.Before(f.calmAt), f.spilled || l.Spilled
 	if l.WaitLimit == 0 || l.Refusable == 0 {
-		f.next, f.high, f.mark, f.spills, f.grown = time.Time{}, 0, 0, 0, false
+		f.next, f.high, f.mark, f.spills, f.grown = 0, 0, 0, 0, false
 		return 0
 	}
 	wait, callers := max(l.WaitLimit, MinWait), l.Admitted+l.Refusable
@@ -95,14 +99,14 @@ func (f *Flood) Review(now time.Time, l Load) time.Duration {
 // ceiling is the most callers that are not well above the mark.
 func (f *Flood) ceiling() int { return f.mark + f.mark/8 + 1 }
 
-func (f *Flood) suspect(until time.Time) {
+func (f *Flood) suspect(until clock.Instant) {
 	if f.flooded = true; until.After(f.calmAt) {
 		f.calmAt = until
 	}
 }
 
 // Due is when the next review is needed if nothing else happens, or zero for never.
-func (f *Flood) Due() time.Time { return f.next }
+func (f *Flood) Due() clock.Instant { return f.next }
 
 // Suspected reports whether the newest waiter should be served first.
 func (f *Flood) Suspected() bool { return f.flooded }
@@ -112,13 +116,13 @@ func (f *Flood) Suspected() bool { return f.flooded }
 // them all come at once, which is no growth.
 type Crowd struct {
 	most, before int
-	until        time.Time
+	until        clock.Instant
 }
 
 const crowdMemory = 500 * time.Millisecond
 
 // See notes how many callers there are, as one is admitted.
-func (c *Crowd) See(now time.Time, callers int) {
+func (c *Crowd) See(now clock.Instant, callers int) {
 	if now.After(c.until) {
 		*c = Crowd{before: c.most, until: now.Add(crowdMemory)}
 	}

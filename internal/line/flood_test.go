@@ -3,11 +3,13 @@ package line
 import (
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/clock"
 )
 
 func TestABurstThatIsSlowToArriveIsNoFlood(t *testing.T) {
 	// floodAt has a look at each count of waiters, and returns the first that finds a flood, or 0.
-	floodAt := func(f *Flood, now time.Time, waiters ...int) int {
+	floodAt := func(f *Flood, now clock.Instant, waiters ...int) int {
 		for _, n := range waiters {
 			if now = now.Add(firstLook); f.Review(now, Load{Admitted: 8, Refusable: n, Delay: time.Second, WaitLimit: MinWait}) > 0 {
 				return n
@@ -15,7 +17,7 @@ func TestABurstThatIsSlowToArriveIsNoFlood(t *testing.T) {
 		}
 		return 0
 	}
-	now, f := time.Unix(1_800_000_000, 0), new(Flood)
+	now, f := clock.At(time.Unix(1_800_000_000, 0)), new(Flood)
 	if n := floodAt(new(Flood), now, 1, 90, 192, 192, 192); n != 0 {
 		t.Errorf("a burst is a flood at %d", n)
 	}
