@@ -65,6 +65,7 @@ func (c *auto) observe(now clock.Instant, e *Event) {
 	}
 	sign := noSign
 	if e.Kind == Started {
+		c.mix.newest = e.Call
 		c.window.start(now, e)
 	} else {
 		sign = c.mix.observe(now, e)
@@ -101,9 +102,10 @@ func (c *auto) react(now clock.Instant, e *Event, sign sign) {
 	case back && c.model.fallback == 0:
 		c.restart(now, c.model.relieved(), e.InFlight)
 	case c.window.ripe(now):
-		if s, ok := c.window.close(now, e, c.mix.sorting()); ok {
+		if s, ok := c.window.close(now, e, c.mix.sorting(), !c.model.normal.latency.known()); ok {
 			s.foreign = s.latency.medianTime() > c.mix.kind.to && c.mix.crowded()
 			s.thinned = c.mix.missed(now.Add(-s.lag)) >= thinnedMissed
+			s.passable = c.mix.passable(e.InFlight)
 			s.yield = c.meter.read(now, e.output)
 			s.streams = s.yield.known() || e.usualHold > streamRatio*c.mix.usual.to
 			m := c.model.next(now, s)
@@ -196,20 +198,23 @@ func (c *auto) follow(now clock.Instant, e *Event) time.Duration {
 	if c.ramp.next.IsZero() {
 		c.ramp.next = now.Add(rampStep)
 	}
-	switch known := m.normal.latency.known(); {
-	case e.Kind != Blocked && e.Queued == 0:
+	if e.Kind != Blocked && e.Queued == 0 {
+		return 0
+	}
+	passable := c.mix.passable(e.InFlight)
+	switch known, alarmed := m.normal.latency.known(), c.alarmed(now) && !passable; {
 	case e.Kind == Stalled && !m.follower.wary && !m.normal.swamped(c.window.drops):
 		// They may all be polls. If they hang, there is nobody whom a refusal would help.
 		m.move(m.limit+min(m.limit, float64(e.Queued)), ReasonDemand)
 		c.view.Limit, c.view.Reason, c.changed = whole(m.limit), m.reason, true
-	case c.alarmed(now) && known:
+	case alarmed && known:
 		return max(1, m.normal.callTime()/alarmedWaitDivisor) // no place is about to come free
-	case c.alarmed(now), m.follower.wary, m.normal.swamped(c.window.drops):
+	case alarmed, m.follower.wary && !passable, m.normal.swamped(c.window.drops):
 	case c.view.AgeAfter == 0 && m.limit >= blindLimit:
 	case e.Kind == Blocked || e.Kind == Excused || e.Outcome == Answered:
 		// A young baseline may hide a queue of our own, so it allows one doubling for each window,
 		// unless many calls are being overtaken, as none would be in a queue.
-		if m.normal.proven || c.mix.crowded() || !known && !m.burned {
+		if m.normal.proven || passable || c.mix.crowded() || !known && !m.burned {
 			c.ramp.advance(now, m.limit, c.view.Baseline)
 		}
 		m.move(c.ramp.raise(m.limit), ReasonDemand)

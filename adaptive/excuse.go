@@ -21,7 +21,7 @@ func (l *Limiter) excuse(now clock.Instant) {
 		return
 	}
 	s.nextExcuse = now.Add(d.ExcuseAfter / excuseLooks)
-	for s.unanswered != nil && s.unanswered.overtaken(now, d.Overtaken, d.ExcuseAfter) {
+	for s.unanswered != nil && (s.unanswered.overtaken(now, d.Overtaken, d.ExcuseAfter) || s.unanswered.overtaken(now, s.passing.call, s.passing.after)) {
 		p := s.unanswered
 		s.unanswered = p.node.Next()
 		if p.stage < reported && p.latency(now) > d.ExcuseAfter {
@@ -57,6 +57,19 @@ func (p *Permit) Excuse() {
 		l.queue.settle(now, p)
 	}
 	l.unlock(now, nil)
+}
+
+// A passing is the latest answer that was slower than usual. Any queue delayed it too, so calls from
+// before it are still long by nature if they are many times as old as it took.
+type passing struct {
+	call  uint64
+	after time.Duration
+}
+
+func (l *Limiter) passed(p *Permit, latency time.Duration) {
+	if d := &l.decision; !p.usual && latency > d.Baseline && p.call > l.permits.passing.call {
+		l.permits.passing = passing{p.call, max(d.ExcuseAfter, maxKindRatio*latency)}
+	}
 }
 
 func (p *Permit) overtaken(now clock.Instant, by uint64, age time.Duration) bool {

@@ -26,7 +26,7 @@ func (m *model) follow(limit float64, why Reason) {
 func (m *model) nextFollowing(s sample) {
 	f, n := &m.follower, &m.normal
 	r := n.read(s)
-	joined := r.slow && f.joined(s, *n)
+	joined := r.slow && (f.joined(s, *n) || s.passable)
 	f.wary, m.recent = r.slow && !joined, m.recent.merge(s.drops, recentMemory)
 	if s.passed { // a window of slow calls can outlast an outage
 		m.recent = n.drops
@@ -39,7 +39,7 @@ func (m *model) nextFollowing(s sample) {
 		*n = normal{drops: n.drops, ceiling: n.ceiling}
 		n.rebase(s.latency)
 		f.wary = false
-	case f.wary && (s.blocked || r.piled && !f.unmasked(s, pileGrowth)):
+	case f.wary && (s.blocked || r.piled && !f.unmasked(s, pileGrowth) && !f.level(s)):
 		// The load rose while the window was open, so the Vegas estimate can be far too low.
 		estimate := max(s.load-r.excess(), deepestCut*s.load, f.load)
 		m.investigate(s, min(estimate, probeLoad*float64(s.peak)), ReasonLatency)
@@ -103,6 +103,10 @@ func (n normal) scales(p, q point) bool {
 func (f *follower) leftOver(s sample, n normal) bool {
 	return !s.blocked && s.load < leftOverLoad*f.load && s.latency.log < n.latency.tail+math.Log(slowRatio) || f.unmasked(s, leftOverGrowth)
 }
+
+// level reports whether s has streams, and no more of them than there were in the calm. Their latency
+// is too small a part of their time to pile them up, so a cut can wait until something does.
+func (f *follower) level(s sample) bool { return s.streams && s.load < (1+leftOverGrowth)*f.load }
 
 // unmasked reports whether the load of s has risen only in that calls which were excused now count:
 // the calls that are out have grown by less than the given share of it.

@@ -20,6 +20,8 @@ type mix struct {
 	lastUsual clock.Instant
 	owed      float64 // what missed was just after that
 	overtaken uint64  // the newest call that had a usual answer
+	newest    uint64  // that has started
+	behind    int     // calls from before it that were in flight at the last usual answer, at least
 	share     float64 // of recent calls that were excused
 	faster    int     // answers left out since the last usual one
 	answers   int     // heard before there was a baseline
@@ -88,6 +90,7 @@ func (x *mix) observe(now clock.Instant, e *Event) sign {
 				x.credit(now)
 			}
 			x.lastUsual, x.overtaken, x.faster = now, max(x.overtaken, e.Call), 0
+			x.behind = e.InFlight - 1 - int(x.newest-x.overtaken)
 			return usualAnswer
 		}
 	}
@@ -116,6 +119,11 @@ func (x *mix) missed(now clock.Instant) float64 {
 		return maxMissed
 	}
 	return x.owed + float64(now.Sub(x.lastUsual))/float64(x.gap)
+}
+
+// passable reports whether a usual answer has overtaken most of the calls in flight, which are then no queue.
+func (x *mix) passable(inFlight int) bool {
+	return float64(min(x.behind, inFlight-int(x.newest-x.overtaken))) > passedShare*float64(inFlight)
 }
 
 // sorting is how long a window must wait to know which kind its calls are.

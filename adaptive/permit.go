@@ -170,7 +170,9 @@ func (l *Limiter) report(now clock.Instant, p *Permit, o Outcome, latency time.D
 	}
 	if l.permits.known(p) {
 		l.observe(now, &Event{Kind: Finished, Call: p.call, Outcome: o, Latency: latency})
-		p.usual = l.decision.Overtaken == p.call
+		if p.usual = l.decision.Overtaken == p.call; o == Answered {
+			l.passed(p, latency)
+		}
 	}
 	l.excuse(now)
 }

@@ -33,6 +33,7 @@ type permits struct {
 
 	youngSince clock.Instant // no later than young's start, which lies in another processor's cache
 	nextExcuse clock.Instant
+	passing    passing
 
 	work       int  // above 0 if most slow calls lately ended as work does: answered, and not very late
 	atCapacity bool // as the decision says

@@ -223,7 +223,7 @@ func TestRulesOfAnOutageThatIsUnderWay(t *testing.T) {
 		b := benchOf(calm())
 		b.window.reset(20)
 		b.play(refusals, refusal).play(others, e)
-		s, _ := b.window.close(b.now, &Event{}, 0)
+		s, _ := b.window.close(b.now, &Event{}, 0, false)
 		return s
 	}
 	answer, ignored := Event{Outcome: Answered, Latency: 40 * milli}, Event{Outcome: Ignored}

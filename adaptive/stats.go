@@ -86,6 +86,9 @@ type Load struct {
 
 	// Baseline and Latency are as in [Stats].
 	Baseline, Latency time.Duration
+
+	// MeanLatency is that of all answers, which is known sooner. It is 0 before the first.
+	MeanLatency time.Duration
 }
 
 // Load returns the limiter's present load. It allocates nothing, and is cheap enough for every call.
@@ -99,6 +102,8 @@ func (l *Limiter) Load() Load {
 		Free:     max(0, min(l.decision.Limit-l.permits.used(), l.limits.Max-l.permits.held())),
 		Baseline: l.decision.Baseline,
 		Latency:  l.decision.Latency,
+
+		MeanLatency: seconds(l.counts.latency.Seconds / float64(max(1, l.counts.latency.Count))),
 	}
 }
 

@@ -212,10 +212,11 @@ const (
 	thinnedMissed = 10   // and have clearly thinned out
 	maxMissed     = 16
 
-	usualShare   = 0.5 // of a window's answers, above which usual ones cannot be called thin
-	quickerRatio = 2   // by which their rate must rise to be a surge
-	busierRatio  = 1.5 // by which calls must exceed those of other kinds
-	streamRatio  = 2   // of a usual answer's time, for which a stream keeps its permit
+	passedShare  = 0.75 // of the calls in flight, that a usual answer must have overtaken to show that they are no queue
+	usualShare   = 0.5  // of a window's answers, above which usual ones cannot be called thin
+	quickerRatio = 2    // by which their rate must rise to be a surge
+	busierRatio  = 1.5  // by which calls must exceed those of other kinds
+	streamRatio  = 2    // of a usual answer's time, for which a stream keeps its permit
 
 	excuseLooks  = 8  // for calls to excuse, in each Decision.ExcuseAfter
 	workHorizons = 64 // of ExcuseAfter, after which a slow call is no longer taken for work

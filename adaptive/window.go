@@ -48,24 +48,25 @@ const (
 
 // A sample is what a closed window showed.
 type sample struct {
-	latency level
-	drops   tally
-	load    float64 // mean in-flight count at admission
-	out     float64 // mean number of calls that were out or waiting while it was open
-	excused float64 // of those
-	peak    int
-	blocked bool    // someone had to wait
-	failed  bool    // hardly any call was answered: most were dropped, or as many timed out
-	passed  bool    // its drops had stopped well before it closed
-	answers float64 // to any calls, while it was open
-	pulse   pulse
-	yield   yield         // since the window before closed
-	streams bool          // most of a call comes after its answer
-	thinned bool          // usual answers have lately become far fewer
-	foreign bool          // its calls are of another kind than the usual
-	lag     time.Duration // the longest wait in our own line, for which no usual answer is missed
-	took    time.Duration // from the first admission
-	hold    time.Duration // mean time for which a call keeps its permit
+	latency  level
+	drops    tally
+	load     float64 // mean in-flight count at admission
+	out      float64 // mean number of calls that were out or waiting while it was open
+	excused  float64 // of those
+	peak     int
+	blocked  bool    // someone had to wait
+	failed   bool    // hardly any call was answered: most were dropped, or as many timed out
+	passed   bool    // its drops had stopped well before it closed
+	answers  float64 // to any calls, while it was open
+	pulse    pulse
+	yield    yield         // since the window before closed
+	streams  bool          // most of a call comes after its answer
+	thinned  bool          // usual answers have lately become far fewer
+	passable bool          // a usual answer has just overtaken most of the calls in flight
+	foreign  bool          // its calls are of another kind than the usual
+	lag      time.Duration // the longest wait in our own line, for which no usual answer is missed
+	took     time.Duration // from the first admission
+	hold     time.Duration // mean time for which a call keeps its permit
 }
 
 // accepted is the load that the dependency took while it refused the rest.
@@ -185,14 +186,17 @@ func (w *window) ripe(now clock.Instant) bool {
 }
 
 // close returns the window's sample if no call still running could join the faster half.
-func (w *window) close(now clock.Instant, e *Event, minAge time.Duration) (sample, bool) {
+// Stragglers count at their age, but not if the sample is to be the first baseline: they may be polls.
+func (w *window) close(now clock.Instant, e *Event, minAge time.Duration, first bool) (sample, bool) {
 	var buffer [maxCohort]float32
 	latencies, youngest := buffer[:0], float32(math.Inf(1))
 	age := w.age(now)
 	for _, m := range w.calls {
-		switch m.latency {
-		case unusable:
-		case running:
+		switch {
+		case m.latency == unusable:
+		case m.latency == running && first && w.over():
+			w.ignored++
+		case m.latency == running:
 			youngest = age - m.start - w.excluded // its latency will be at least this
 			latencies = append(latencies, age-m.start)
 		default:

@@ -46,8 +46,7 @@ var ErrOpen = refusal.New("breaker: open")
 
 // OpenError is a refusal by a Breaker. It matches [ErrOpen].
 type OpenError struct {
-	// RetryAfter is the time until the next probe is due, or Config.MaxOpen after Trip. Heavy
-	// traffic can bring that probe forward.
+	// RetryAfter is the time until the next probe is due, or Config.MaxOpen after Trip.
 	RetryAfter time.Duration
 }
 
@@ -78,8 +77,6 @@ type Breaker struct {
 	waiters  waiters
 	bell     watch.Bell // for the live page
 
-	defaultPauses bool // neither MinOpen nor MaxOpen was set
-
 	// Written by every call, so kept together.
 	mu      brief.Mutex
 	load    load
@@ -107,7 +104,7 @@ func (b *Breaker) Reconfigure(cfg Config) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.cfg, b.defaultPauses = cfg.withDefaults(), cfg.MinOpen == 0 && cfg.MaxOpen == 0
+	b.cfg = cfg.withDefaults()
 	switch fixed, wasFixed := b.rule.(*fixedRules); {
 	case cfg.hasFixedRules() && wasFixed:
 		fixed.window.resize(b.cfg.Window, b.now())
@@ -211,7 +208,7 @@ func (b *Breaker) Trip() {
 		return
 	}
 	counts := b.evidence()
-	b.enter(newRecovery(&b.cfg))
+	b.enter(newRecovery(&b.cfg, b.now()))
 	b.recovery.held = true
 	b.moveTo(Open, ReasonManual, counts, 0)
 }

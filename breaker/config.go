@@ -38,10 +38,12 @@ type Config struct {
 
 	// MaxOpen is the longest time between probes. From half of it, the time grows by 5% a probe
 	// and no longer doubles. The default is 8 × MinOpen, which is 2 s.
-	//
-	// If neither is set, a busy breaker probes sooner, though not before MinOpen: once it has refused
-	// 25 calls and a sixteenth as many as in the outage so far.
 	MaxOpen time.Duration
+
+	// Eager spends more probes to notice sooner that an outage is over. The time between them is at
+	// most about a 25th of the outage so far, or MinOpen if that is more. And a probe makes way for the next
+	// once it has run twice as long as others took to fail.
+	Eager bool
 
 	// Probes is how many calls a half-open breaker lets through, and how many must succeed to close
 	// it. The default is 1.

@@ -51,6 +51,8 @@ func (r *fixedRules) verdict(failures int, _ load, _ time.Duration) Reason {
 
 func reached(n uint64, threshold int) bool { return threshold > 0 && n >= uint64(threshold) }
 
+func (*fixedRules) began(now time.Duration) time.Duration { return now }
+
 func (r *fixedRules) evidence(now time.Duration) Counts {
 	if reached(r.run.Failures(), r.cfg.ConsecutiveFailures) {
 		return r.run

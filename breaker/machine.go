@@ -78,7 +78,7 @@ func (b *Breaker) moved(_ string, from, to gobreaker.State) {
 	switch {
 	case from == gobreaker.StateClosed:
 		counts := b.evidence()
-		b.enter(newRecovery(&b.cfg))
+		b.enter(newRecovery(&b.cfg, b.rule.began(b.now())))
 		b.moveTo(Open, b.cause, counts, b.recovery.open(jitter(b.recovery.pause), b.now()))
 	case to == gobreaker.StateOpen:
 		r, now := b.recovery, b.now()
@@ -106,7 +106,7 @@ func (b *Breaker) advance() {
 	b.mu.Lock()
 	defer b.unlock()
 	switch r := b.recovery; {
-	case r == nil, r.held, b.now() < r.next:
+	case r == nil, r.held, b.now() < r.due():
 	case b.current() == Open:
 		b.machine.State() // turns it half-open
 	default:
@@ -122,7 +122,7 @@ func (b *Breaker) retryAfter() time.Duration {
 	case r.held:
 		return b.cfg.MaxOpen
 	default:
-		return max(r.next-b.now(), 1)
+		return max(r.due()-b.now(), 1)
 	}
 }
 
@@ -153,9 +153,7 @@ func (b *Breaker) refusal(wait time.Duration) error {
 	if wait == 0 {
 		return nil
 	}
-	if b.refused++; b.recovery != nil && b.defaultPauses && b.recovery.refuse() {
-		b.wakeWaiter()
-	}
+	b.refused++
 	b.bell.Ring()
 	return &OpenError{RetryAfter: wait}
 }
@@ -182,10 +180,10 @@ func (b *Breaker) settleCall(c call, o Outcome) {
 
 // settleProbe takes the outcome of a probe. One that made way for the next counts all the same: it
 // may be no more than a long answer from a healthy dependency.
-func (b *Breaker) settleProbe(seq uint64, o Outcome) {
+func (b *Breaker) settleProbe(c call, o Outcome) {
 	defer b.wakeWaiter()
 	r := b.recovery
-	switch done := r.settle(seq, o); {
+	switch done := r.settle(c, o, b.now()); {
 	case done != nil:
 		done(result(o))
 	case o != Success && !o.failed():

@@ -132,6 +132,8 @@ func (r *outageRule) waitLimit() time.Duration {
 	return min(max(shortestWait, slowAnswers*r.slowest), longestWait)
 }
 
+func (r *outageRule) began(time.Duration) time.Duration { return r.run.start }
+
 func (r *outageRule) evidence(time.Duration) Counts { return r.run.Counts }
 
 // reset ends the run. Its failures join the usual rate, so a dependency that often fails a few

@@ -23,7 +23,7 @@ func (p *Permit) Answered() {
 	case b.recovery == nil:
 		b.rule.answered(p.seq)
 	default:
-		b.settleProbe(p.seq, Success)
+		b.settleProbe(p.call, Success)
 		p.seq = 0 // so that it is not settled twice
 	}
 }
@@ -50,6 +50,6 @@ func (b *Breaker) settle(c call, o Outcome) {
 	case b.recovery == nil:
 		b.settleCall(c, o)
 	default:
-		b.settleProbe(c.seq, o)
+		b.settleProbe(c, o)
 	}
 }

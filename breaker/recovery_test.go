@@ -48,23 +48,21 @@ func TestProbesBackOffAtOnePaceHoweverTheyFail(t *testing.T) {
 	}
 }
 
-func TestRefusalsEarnProbes(t *testing.T) {
+func TestAnEagerBreakerKeepsItsPausesToAShareOfTheOutage(t *testing.T) {
 	for name, tc := range map[string]struct {
 		cfg         breaker.Config
-		gap         time.Duration // between calls
 		failure     breaker.Outcome
 		least, most int // probes in the first 5 s
 	}{
-		"a quiet client":     {breaker.Config{}, 100 * ms, breaker.ServerError, 4, 7},
-		"a busy one":         {breaker.Config{}, 5 * ms, breaker.ServerError, 14, 24},
-		"probes time out":    {breaker.Config{}, 5 * ms, breaker.Timeout, 14, 24},
-		"the user's MaxOpen": {breaker.Config{MaxOpen: 2 * time.Second}, 5 * ms, breaker.ServerError, 4, 7},
+		"the default":     {breaker.Config{}, breaker.ServerError, 4, 7},
+		"eager":           {breaker.Config{Eager: true}, breaker.ServerError, 14, 24},
+		"probes time out": {breaker.Config{Eager: true}, breaker.Timeout, 14, 24},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			b := newOpen(t, tc.cfg)
 			probes := func(lasting time.Duration) (n int) {
-				for range lasting / tc.gap {
-					time.Sleep(tc.gap)
+				for range lasting / (5 * ms) {
+					time.Sleep(5 * ms)
 					if p, err := b.TryAcquire(); err == nil {
 						p.Release(tc.failure)
 						n++
@@ -78,6 +76,28 @@ func TestRefusalsEarnProbes(t *testing.T) {
 			probes(time.Minute)
 			if n := probes(30 * time.Second); n > 21 {
 				t.Errorf("%s: %d probes in half a minute of a long outage", name, n)
+			}
+		})
+	}
+}
+
+func TestAnEagerBreakerDoesNotWaitForAProbeThatOutlastsTheFailures(t *testing.T) {
+	for _, eager := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newOpen(t, breaker.Config{Eager: eager})
+			failed, _ := b.Wait(t.Context())
+			time.Sleep(30 * ms)
+			failed.Release(breaker.ServerError)
+
+			_, _ = b.Wait(t.Context()) // a long poll, like those after it
+			var gaps []time.Duration
+			for range 20 {
+				start := time.Now()
+				_, _ = b.Wait(t.Context())
+				gaps = append(gaps, time.Since(start))
+			}
+			if (gaps[0] == 60*ms) != eager || gaps[len(gaps)-1] < 250*ms*3/4 {
+				t.Errorf("eager %v: the probes were %v apart", eager, gaps)
 			}
 		})
 	}

@@ -14,6 +14,8 @@ type rule interface {
 	finished(c call, o Outcome, l load, w stopwatch) (inRun bool)
 	// verdict is asked during a run, with its length. It returns a reason, or "" to stay closed.
 	verdict(failures int, l load, now time.Duration) Reason
+	// began returns when the calls that a verdict rests on began to fail, or now if it does not know.
+	began(now time.Duration) time.Duration
 	// evidence returns the calls that a verdict rests on.
 	evidence(now time.Duration) Counts
 	reset()

@@ -23,10 +23,11 @@ func (a *Attempt) Excused(inFlight time.Duration) bool {
 }
 
 func (l *lane) hadFairChance(inFlight time.Duration) bool {
-	if baseline := l.limiter.Load().Baseline; baseline > 0 {
-		return inFlight >= max(fairBaselines*baseline, fairFloor)
+	load := l.limiter.Load()
+	if load.Baseline > 0 {
+		return inFlight >= max(fairBaselines*load.Baseline, fairFloor)
 	}
-	return inFlight >= fairUnknown
+	return inFlight >= max(fairBaselines*load.MeanLatency, fairUnknown)
 }
 
 // cutShort judges an answer that was still being timed when its caller gave up. The time that it

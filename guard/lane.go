@@ -51,8 +51,16 @@ func (l *lane) limitChanged(change adaptive.Change) {
 	}
 }
 
-func (l *lane) breakerConfig(cfg *Config) breaker.Config {
+// breakerSettings makes a breaker eager unless the user has timed its probes. Each moment that it
+// stays open after an outage loses calls which no protection would have had answered.
+func breakerSettings(cfg *Config) breaker.Config {
 	c := cfg.Breaker
+	c.Eager = c.Eager || c.MinOpen == 0 && c.MaxOpen == 0
+	return c
+}
+
+func (l *lane) breakerConfig(cfg *Config) breaker.Config {
+	c := breakerSettings(cfg)
 	c.OnChange = l.breakerChanged
 	return c
 }

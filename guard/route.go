@@ -51,13 +51,14 @@ type routes struct {
 }
 
 type routeState struct {
-	mu     sync.Mutex
-	apart  []*apartRoute
-	broken route.Evidence // of calls that fail, hang or are throttled
-	slow   route.Evidence
-	outage outage
-	pauses []pause
-	total  [len(troubles)]uint64 // ever set apart
+	mu        sync.Mutex
+	apart     []*apartRoute
+	broken    route.Evidence // of calls that fail or hang
+	throttled route.Evidence
+	slow      route.Evidence
+	outage    outage
+	pauses    []pause
+	total     [len(troubles)]uint64 // ever set apart
 }
 
 const (
@@ -139,10 +140,14 @@ func (s *routeState) rejoin(done func(*apartRoute) bool) (labels []string) {
 	return labels
 }
 
-// culprit weighs a call that began at start, and returns the key of a route to set apart, or 0. Slow
-// calls are weighed by themselves: a slow route and a broken one must not add up to one wide one.
+// culprit weighs a call that began at start, and returns the key of a route to set apart, or 0. Each
+// kind of trouble is weighed by itself: a slow route and a broken one must not add up to one wide one.
 func (s *routeState) culprit(keys *route.Keys, why Trouble, start, now time.Time) route.Key {
-	return cmp.Or(s.broken.Observe(keys, start, now, why != "" && why != TroubleSlow), s.slow.Observe(keys, start, now, why == TroubleSlow))
+	return cmp.Or(
+		s.broken.Observe(keys, start, now, why == TroubleFailing || why == TroubleHanging),
+		s.throttled.Observe(keys, start, now, why == TroubleThrottled),
+		s.slow.Observe(keys, start, now, why == TroubleSlow),
+	)
 }
 
 // troubleOf says what was wrong with an attempt, or "". It reports false if the attempt says nothing.
@@ -186,9 +191,9 @@ func (c *Call) weighRoute(a *Attempt, r *Result, why Trouble, telling bool) (apa
 	var added []*apartRoute
 	// The stages may run hooks, so they are asked before the lock is taken.
 	open, room := d.main.breaker.State() != breaker.Closed, 0
-	if why == TroubleSlow {
+	if why == TroubleSlow || why == TroubleHanging {
 		load := d.main.limiter.Load()
-		room = max(load.Limit, 2*load.InFlight) // for the slow calls that are in flight already
+		room = max(load.Limit, 2*load.InFlight) // for its long calls, so that they do not hold back the rest of the route
 	}
 
 	s.mu.Lock()
@@ -202,6 +207,7 @@ func (c *Call) weighRoute(a *Attempt, r *Result, why Trouble, telling bool) (apa
 	case own != nil:
 		if own.count(why); own.why == TroubleSlow && (why == "" || why == TroubleSlow) {
 			s.broken.Observe(&keys, start, now, false) // it may be the only witness that the host is well
+			s.throttled.Observe(&keys, start, now, false)
 		}
 	default:
 		added = s.outage.observe(s, c, d, &keys, why, now)
@@ -214,7 +220,7 @@ func (c *Call) weighRoute(a *Attempt, r *Result, why Trouble, telling bool) (apa
 	}
 	wide := c.isQuotaRefusal(r) && s.notePause(c, a, r, &keys, own, now)
 	rejoined := s.rejoin(func(r *apartRoute) bool { return r.likeTheRest(now) })
-	d.routes.watching.Store(len(s.apart) > 0 || s.broken.Watching() || s.slow.Watching() || s.outage.on() || s.pausing(now))
+	d.routes.watching.Store(len(s.apart) > 0 || s.broken.Watching() || s.throttled.Watching() || s.slow.Watching() || s.outage.on() || s.pausing(now))
 	s.mu.Unlock()
 
 	for _, label := range rejoined {

@@ -57,7 +57,7 @@ func newApartRoute(d *dependency, key route.Key, label string, why Trouble, now 
 }
 
 func (r *apartRoute) ownBreaker(cfg *Config) breaker.Config {
-	c := cfg.Breaker
+	c := breakerSettings(cfg)
 	c.OnChange = func(change breaker.Change) {
 		if change.To == breaker.Open {
 			r.opened.Store(true)

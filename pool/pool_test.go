@@ -142,6 +142,7 @@ func TestAPoolOfOneBehavesAsATransport(t *testing.T) {
 	cfg := limitOf(2)
 	cfg.Limiter.CoDel = &adaptive.CoDel{Target: 50 * ms, Interval: 100 * ms}
 	cfg.Retry.Backoff.Base, cfg.Retry.Backoff.Max = 1, 1
+	cfg.Breaker.MinOpen = 250 * ms
 	for name, script := range map[string]func() reply{
 		"healthy": func() reply { return ok },
 		"blips":   func() reply { return inTurn(ok, ok, ok, status(503), ok, reset, ok, ok, status(404)) },

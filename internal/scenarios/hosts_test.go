@@ -43,3 +43,24 @@ func TestABatchOfSlowCallsOnAQuietHostIsNoOverload(t *testing.T) {
 		}
 	}
 }
+
+// Each of these hosts loses calls without the rule that it is named for.
+func TestRulesThatKeepAHealthyHostWhole(t *testing.T) {
+	for rule, number := range map[string]uint64{
+		"a slower answer overtakes far older calls":          793,
+		"calls that have been overtaken do not stop a rise":  1888,
+		"nor is a slow window of them a queue":               2532,
+		"slower streams that are no more in number can wait": 1529,
+		"stragglers are left out of the first baseline":      1416,
+		"throttled calls are weighed by themselves":          3971,
+		"a hanging route starts with room":                   432,
+		"early answers say what deadline is fair":            1681,
+	} {
+		t.Run(rule, func(t *testing.T) {
+			h := DrawHost(number)
+			if score := weirtest.Run(t, h.Scenario, outbound(transport.Config{}), 1).Score; score < 100-h.Margin() {
+				t.Errorf("%s scores %.1f", h.Name, score)
+			}
+		})
+	}
+}
