@@ -73,6 +73,9 @@ func (l *Limiter) admit(now clock.Instant, p *Permit) {
 }
 
 func (l *Limiter) enqueue(w *waiter) {
+	if l.queue.allowed = 0; !w.Value.deadline.IsZero() {
+		l.queue.allowed = max(1, w.Value.deadline.Sub(w.Value.since.Time()))
+	}
 	if l.queue.Push(w); !w.Patient && l.queue.Refusable() > l.maxQueue {
 		l.queue.spilled = true
 		l.refuse(l.queue.Displaced(w))

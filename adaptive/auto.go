@@ -105,6 +105,7 @@ func (c *auto) react(now clock.Instant, e *Event, sign sign) {
 		if s, ok := c.window.close(now, e, c.mix.sorting(), !c.model.normal.latency.known()); ok {
 			s.foreign = s.latency.medianTime() > c.mix.kind.to && c.mix.crowded()
 			s.thinned = c.mix.missed(now.Add(-s.lag)) >= thinnedMissed
+			s.allowed, s.flowing = c.window.allowed, c.window.flowing
 			s.passable = c.mix.passable(e.InFlight)
 			s.yield = c.meter.read(now, e.output)
 			s.streams = s.yield.known() || e.usualHold > streamRatio*c.mix.usual.to

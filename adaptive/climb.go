@@ -13,6 +13,7 @@ type climb struct {
 	trial   point   // the windows under the present limit, pooled
 	windows int     // how many have closed under it
 	step    float64 // from the anchor's load to the trial's; below 1 to check the last step up
+	crossed bool    // steps since the anchor have left the output level
 }
 
 // A point is what some windows at about one load showed.
@@ -21,9 +22,12 @@ type point struct {
 	latency          level
 	answers, seconds float64
 	yield            yield
+	flowing          int
 }
 
-func (s sample) point() point { return point{s.load, s.latency, s.answers, s.took.Seconds(), s.yield} }
+func (s sample) point() point {
+	return point{s.load, s.latency, s.answers, s.took.Seconds(), s.yield, s.flowing}
+}
 
 // merge returns p and q pooled, with p counting for at most memory calls.
 func (p point) merge(q point, memory float64) point {
@@ -31,7 +35,7 @@ func (p point) merge(q point, memory float64) point {
 	latency := p.latency.merge(q.latency, memory)
 	load := p.load + (q.load-p.load)*q.latency.calls/max(1, latency.calls)
 	made := yield{keep*p.yield.units + q.yield.units, keep*p.yield.seconds + q.yield.seconds}
-	return point{load, latency, keep*p.answers + q.answers, keep*p.seconds + q.seconds, made}
+	return point{load, latency, keep*p.answers + q.answers, keep*p.seconds + q.seconds, made, max(p.flowing, q.flowing)}
 }
 
 // over returns the log of p's throughput over q's, and its standard error.
@@ -158,15 +162,20 @@ func (m *model) nextClimbing(s sample) {
 	case n.tooSlow(trial.latency, slowRatio):
 		m.stepShorter()
 	case metered && c.metQueue(trial, s.hold):
+		c.trial = point{} // no step beyond this can pay
 		m.endClimb()
-		n.stretched = false // no step beyond this can pay, and a probe is a cheaper check than a step down
+		n.stretched = false // a probe is a cheaper check than a step down
 	case metered && c.windows == 1:
 	case c.windows > 1 && more > minStepFilled*math.Log(c.step) && (gain > sure*noise && surplus > 0 || n.stretched && surplus > leaning*noise):
-		if n.stretched = n.stretched || m.hint.borneOut(c.anchor, trial); n.stretched {
+		if n.stretched = n.stretched || c.crossed || m.hint.borneOut(c.anchor, trial); n.stretched {
+			n.level, n.batched = false, metered
 			m.stepFrom(trial, min(c.step, climbStep))
 		} else {
 			m.endClimb()
 		}
+	case metered && m.crossing(trial, s) > 0:
+		m.stepFrom(c.anchor, m.crossing(trial, s))
+		n.level, c.crossed = true, true
 	case surplus > -noise && c.windows < climbWindows: // not yet known
 	case n.stretched && gain < 0 && !metered: // it has crossed a hard limit
 		m.stepShorter()
@@ -187,6 +196,9 @@ func (m *model) endClimb() {
 	n, anchor := &m.normal, m.climb.anchor
 	if m.hint.tries++; n.stretched || m.hint.tries == climbTries {
 		m.hint = hint{}
+	}
+	if trial := m.climb.trial; n.batched && trial.load > anchor.load && trial.yield.known() {
+		m.hint = hint{point: trial} // the anchor may have been measured at a lucky moment
 	}
 	if n.stretched {
 		n.hold *= anchor.latency.seconds() / n.latency.seconds()

@@ -146,8 +146,10 @@ type Event struct {
 	completed uint64        // answered calls that have given their permits back
 	output    uint64        // all that Permit.Progress has been told of
 	uncounted int           // permits that are out beside those in InFlight
+	flowing   int           // streams that have begun to yield output
 	slowWork  int           // calls that count in InFlight only under Decision.AtCapacity
 	lag       time.Duration // the longest present wait for a permit
+	allowed   time.Duration // for a whole call, by the deadline of the latest caller to wait; or 0
 	usualHold time.Duration // as MeanHold, of the calls that became Decision.Overtaken, pauses included
 }
 

@@ -186,9 +186,9 @@ func (l *Limiter) unlock(now clock.Instant, unclaimed *Permit) {
 func (l *Limiter) observe(now clock.Instant, e *Event) {
 	e.InFlight, e.Queued, e.MeanHold = l.permits.used(), l.queue.Len(), l.permits.hold.mean
 	e.uncounted, e.slowWork, e.usualHold = l.permits.held()-e.InFlight, l.permits.slowWork(), l.permits.life.mean
-	e.completed, e.output = l.permits.completed, l.output.Load()
-	if e.Queued > 0 {
-		e.lag = l.queue.delay(now)
+	e.completed, e.output, e.flowing = l.permits.completed, l.output.Load(), l.permits.flowing
+	if e.Queued > 0 || e.Kind == Blocked {
+		e.lag, e.allowed = l.queue.delay(now), l.queue.allowed
 	}
 	c, isAuto := l.controller.(*auto)
 	if !isAuto {

@@ -80,7 +80,7 @@ func (m model) next(now clock.Instant, s sample) model {
 		s.latency = m.last.latency
 	}
 	m.last = s
-	m.schedule.plan(now, max(s.took, s.hold), m.phase == steering && m.steerer.binding() || m.phase == following && m.tolerating())
+	m.schedule.plan(now, max(s.took, s.hold), m.phase == steering && m.steerer.binding() && !m.atSlots(s) || m.phase == following && m.tolerating())
 	return m
 }
 

@@ -13,6 +13,8 @@ type normal struct {
 	proven    bool    // the baseline rests on long calm, or on a load too light to matter
 	load      float64 // of the last calm window in which nobody waited, or 0
 	stretched bool    // a climb has raised the baseline, so a lighter load is known to be faster
+	batched   bool    // a climb has shown that output grows with the load, up to the baseline's
+	level     bool    // a climb has crossed level output, and has not found more beyond it
 	floored   bool    // a probe found that no lighter load is faster
 	ceiling   float64 // Auto.MaxLatency in seconds, or 0
 	pulse     pulse   // of the last calm windows
@@ -53,6 +55,9 @@ func (n normal) read(s sample) reading {
 	r.slow = r.raised && r.queued > r.wanted
 	r.doubled = r.slow && s.latency.log-noise > n.latency.log+math.Log(doubledRatio)
 	r.piled = r.doubled && s.load >= smallCohort
+	if n.batched && !r.doubled && extra < shortQueue*s.hold.Seconds() { // it varies so with how the batches fall
+		r.raised, r.slow, r.queued = false, false, min(r.queued, r.wanted)
+	}
 	if n.tooSlow(s.latency, math.Exp(-noise)) {
 		r.raised, r.slow, r.piled = true, true, true
 		r.queued = max(r.queued, r.wanted+s.load*(1-n.ceiling/math.Exp(s.latency.median)))

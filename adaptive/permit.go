@@ -26,6 +26,7 @@ type Permit struct {
 	stage     stage
 	out       bool
 	standing  standing
+	flowing   bool // it was answered with more to come
 	usual     bool // it was answered as fast as usual
 	dismissed bool // the controller has been told to forget it
 }
@@ -46,6 +47,9 @@ func (p *Permit) Report(o Outcome) {
 	l := p.limiter
 	now := l.lock()
 	if p.out && p.stage != reported {
+		if o == Answered {
+			l.permits.flow(p)
+		}
 		l.report(now, p, o, p.latency(now))
 	}
 	l.unlock(now, nil)
@@ -56,6 +60,7 @@ func (p *Permit) ReportLatency(latency time.Duration) {
 	l := p.limiter
 	now := l.lock()
 	if p.out && p.stage != reported {
+		l.permits.flow(p)
 		l.report(now, p, Answered, max(0, latency))
 	}
 	l.unlock(now, nil)

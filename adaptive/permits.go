@@ -35,6 +35,7 @@ type permits struct {
 	nextExcuse clock.Instant
 	passing    passing
 
+	flowing    int  // permits that are out after an answer
 	work       int  // above 0 if most slow calls lately ended as work does: answered, and not very late
 	atCapacity bool // as the decision says
 }
@@ -91,6 +92,12 @@ func (s *permits) issue(now clock.Instant, p *Permit) {
 	}
 }
 
+// flow notes that p has been answered, and stays out for what is to come.
+func (s *permits) flow(p *Permit) {
+	p.flowing = true
+	s.flowing++
+}
+
 func (s *permits) unlink(p *Permit) {
 	if s.young == p {
 		s.young = p.node.Next()
@@ -124,6 +131,9 @@ func (s *permits) retire(now clock.Instant, p *Permit) clock.Instant {
 	s.unlink(p)
 	if p.outcome == Answered {
 		s.completed++
+	}
+	if p.flowing {
+		s.flowing--
 	}
 	if p.standing == slow {
 		s.vote(p.outcome == Answered)

@@ -41,7 +41,7 @@ func (m *model) investigate(s sample, limit float64, why Reason) {
 		m.probe.size = max(minCohort, expectedDrops/max(minDropShare, s.drops.share()))
 	}
 	m.phase, m.schedule.at = probing, 0
-	if m.normal.stretched = false; r.slow {
+	if m.normal.stretched, m.normal.batched = false, false; r.slow {
 		m.remember(s)
 	}
 	m.move(limit, why)

@@ -21,7 +21,8 @@ type ticket struct {
 // the time in which its calls count against the limit.
 type queue struct {
 	line.Line[ticket]
-	spilled bool // since the shedder last looked, the first in line gave up, a turn came too late, or there was no room
+	allowed time.Duration // by the deadline of the latest to join, or 0
+	spilled bool          // since the shedder last looked, the first in line gave up, a turn came too late, or there was no room
 }
 
 // giveUp takes out w, which has waited for as long as it can.

@@ -184,6 +184,11 @@ const (
 	yieldNoise     = 0.03 // the standard error of a change in its rate
 	drainedDivisor = 4    // of a hold, below which a latency holds no queue that matters
 
+	// Crossing level output.
+	levelShare   = 0.6 // of the anchor's, above which it is level: real servers vary that much
+	minCrossStep = 1.5
+	crossBelow   = 48 // calls, from which no further step is tried
+
 	// Shares of a hold that is spent in a queue, which end a climb.
 	shortQueue  = 0.125
 	longQueue   = 0.4 // already in the first window of a step

@@ -24,8 +24,9 @@ type window struct {
 	size           int           // of the cohort
 	first          uint64        // the first call of the cohort
 	due            clock.Instant // when it is next worth trying to close
+	allowed        time.Duration
 	calls          []member
-	peak           int
+	peak, flowing  int
 	answers, usual int     // to any calls, while it was open
 	excluded       float32 // the most seconds that a call has run without their counting as latency
 	blocked        bool
@@ -54,6 +55,7 @@ type sample struct {
 	out      float64 // mean number of calls that were out or waiting while it was open
 	excused  float64 // of those
 	peak     int
+	flowing  int     // the most streams that were yielding output at once
 	blocked  bool    // someone had to wait
 	failed   bool    // hardly any call was answered: most were dropped, or as many timed out
 	passed   bool    // its drops had stopped well before it closed
@@ -65,6 +67,7 @@ type sample struct {
 	passable bool          // a usual answer has just overtaken most of the calls in flight
 	foreign  bool          // its calls are of another kind than the usual
 	lag      time.Duration // the longest wait in our own line, for which no usual answer is missed
+	allowed  time.Duration // for a call, by the deadlines of those who waited; or 0
 	took     time.Duration // from the first admission
 	hold     time.Duration // mean time for which a call keeps its permit
 }
@@ -93,7 +96,7 @@ func (w *window) shorten(n int) { w.size = min(w.size, max(n, len(w.calls))) }
 func (w *window) observe(now clock.Instant, e *Event, s sign) {
 	switch e.Kind {
 	case Blocked:
-		w.blocked = true
+		w.blocked, w.allowed = true, e.allowed
 	case Finished, Excused:
 		w.finish(now, e, s)
 	}
@@ -123,7 +126,7 @@ func (w *window) finish(now clock.Instant, e *Event, s sign) {
 		w.usual++
 	}
 	if e.Outcome == Answered {
-		w.answers++
+		w.answers, w.flowing = w.answers+1, max(w.flowing, e.flowing)
 	}
 	if len(w.calls) == 0 || e.Call < w.first {
 		return

@@ -57,17 +57,52 @@ func (m *model) starved(s sample) bool {
 
 // metQueue reports whether a step up has gone beyond the dependency's slots. Calls that only share it
 // slow down by as much as each yields less, and any further delay is a queue. If the step paid in
-// part, the anchor moves up to the calls that did not queue.
+// part, the anchor moves up to the calls that did not queue. Where streams are many, those can be
+// counted, which is surer than their latency.
 func (c *climb) metQueue(trial point, hold time.Duration) bool {
 	more := math.Log(trial.load / c.anchor.load)
 	gain, _ := trial.over(c.anchor)
 	delay := trial.latency.seconds() - math.Exp(c.anchor.latency.log+more-max(gain, 0))
 	queued := delay / max(hold.Seconds(), trial.latency.seconds())
-	if c.windows == 1 { // its calls began together, which delays them too
-		return queued > longQueue
+	if c.windows == 1 && queued <= longQueue { // its calls began together, which delays them too
+		return false
+	}
+	if a := c.anchor; a.flowing >= minCohort {
+		if slots := float64(trial.flowing) * max(1, a.load/float64(a.flowing)); slots < (1-shortQueue)*trial.load {
+			if gain > math.Log(levelShare) {
+				c.anchor.load = max(a.load, slots)
+			}
+			return true
+		}
+	}
+	if c.windows == 1 {
+		return true
 	}
 	if queued > shortQueue && gain > minElasticity*more {
 		c.anchor.load = max(c.anchor.load, trial.load*(1-queueMargin*queued))
 	}
 	return queued > shortQueue
+}
+
+// crossing returns the step with which a climb goes on beyond one that did not pay, or 0. A model
+// server's output can stay level over several doublings and then leap: llama.cpp batches well only when
+// most of its slots are busy. Looking costs no output, only pace, so it is done once, and only as far
+// as deadlines allow.
+func (m *model) crossing(trial point, s sample) float64 {
+	gain, _ := trial.over(m.climb.anchor)
+	step := float64(climbStep)
+	if s.allowed > 0 {
+		step = min(step, s.allowed.Seconds()*trial.answers/(trial.load*trial.seconds)) // by Little's law
+	}
+	if m.normal.level && !m.climb.crossed || m.normal.ceiling > 0 || m.limit >= crossBelow || !s.blocked ||
+		gain < math.Log(levelShare) || step < minCrossStep {
+		return 0
+	}
+	return step * m.limit / m.climb.anchor.load
+}
+
+// atSlots reports whether a climb has ended at the dependency's slots, and s has no queue that
+// matters. A routine probe could then only lose output.
+func (m *model) atSlots(s sample) bool {
+	return m.normal.batched && !m.normal.stretched && m.unqueued(s)
 }

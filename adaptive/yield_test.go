@@ -1,7 +1,9 @@
 package adaptive
 
 import (
+	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -103,5 +105,101 @@ func TestAClimbOfStreamsIsBorneOutByTheirPace(t *testing.T) {
 		"each slows as it did towards the hint":   h.borneOut(from, metered(80, 40*milli, 1300).point()),
 		"none slows, so the gain was others'":     !h.borneOut(from, metered(80, 80*milli, 2000).point()),
 		"or each slows far less than it did then": !h.borneOut(from, metered(80, 80*milli, 1700).point()),
+	})
+}
+
+func TestAClimbCrossesLevelOutputOnce(t *testing.T) {
+	m := steeringAt(8)
+	m.stepFrom(metered(8, 10*milli, 1000).point(), climbStep)
+	m.climb.windows = 1
+	level := metered(16, 20*milli, 950)
+	level.answers, level.took = 16, time.Second // so a call takes a second
+	allowed := func(d time.Duration) change { return func(_ *model, s *sample) { s.allowed = d } }
+	back := limitIn(steering, 8, 8)
+	checkRules(t, m, level, []rule{
+		{"it goes on from the same anchor", nil, func(m model) bool { return limitIn(climbing, 32, 32)(m) && m.climb.anchor.load == 8 }},
+		{"by a step that deadlines allow", allowed(1750 * milli), limitIn(climbing, 28, 28)},
+		{"but not by a short one", allowed(1250 * milli), back},
+		{"nor if output has fallen", func(_ *model, s *sample) { s.yield.units = 500 }, back},
+		{"or nobody waits", func(_ *model, s *sample) { s.blocked = false }, back},
+		{"or a latency is stated", func(m *model, _ *sample) { m.normal.ceiling = 1 }, back},
+		{"or an earlier climb has looked", func(m *model, _ *sample) { m.normal.level = true }, back},
+		{"or the load is high already", func(m *model, _ *sample) { m.limit = crossBelow }, back},
+	})
+
+	m = m.next(epoch, level)
+	m.climb.windows = 1
+	checkRules(t, m, metered(32, 30*milli, 2000), []rule{
+		{"a leap beyond it is the new anchor", nil, func(m model) bool {
+			return limitIn(climbing, 64, 64)(m) && m.normal.stretched && m.normal.batched && !m.normal.level
+		}},
+		{"and level output is crossed again", meets(metered(32, 40*milli, 1000)), limitIn(climbing, 64, 64)},
+	})
+}
+
+func TestAClimbCountsTheSlots(t *testing.T) {
+	flowing := func(n int, s sample) sample { s.flowing = n; return s }
+	m := steeringAt(40)
+	m.normal.stretched, m.normal.batched, m.normal.level = true, true, true
+	m.stepFrom(flowing(40, metered(40, 40*milli, 1000)).point(), climbStep)
+	m.climb.windows = 1
+	checkRules(t, m, flowing(64, metered(80, 100*milli, 1000)), []rule{
+		{"they are the streams that yield at once", nil, func(m model) bool { return limitIn(steering, 64, 64)(m) && m.hint == hint{} }},
+		{"unless output has fallen", func(_ *model, s *sample) { s.yield.units = 500 }, limitIn(steering, 40, 40)},
+		{"or those are too few to count by", func(m *model, s *sample) { m.climb.anchor.flowing, s.flowing = 10, 16 }, limitIn(steering, 40, 40)},
+		{"a step short of them is kept as a hint", func(_ *model, s *sample) { s.flowing = 78 }, func(m model) bool {
+			return limitIn(steering, 40, 40)(m) && m.hint.load == 80
+		}},
+	})
+}
+
+func TestStreamsAreCountedFromTheirAnswersToTheirEnds(t *testing.T) {
+	l, _ := New(Config{})
+	var permits [4]*Permit
+	for i := range permits {
+		permits[i], _ = l.TryAcquire()
+	}
+	permits[0].Report(Answered)
+	permits[1].ReportLatency(milli)
+	permits[2].Report(Overloaded)
+	if got := l.controller.(*auto).window.flowing; got != 2 {
+		t.Errorf("the window has seen %d", got)
+	}
+	for _, p := range permits {
+		p.Release(Answered)
+	}
+	if l.permits.flowing != 0 {
+		t.Errorf("%d are left", l.permits.flowing)
+	}
+}
+
+func TestAWindowKnowsTheTimeThatItsWaitersAllow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := New(Config{Initial: 1, Max: 1})
+		_, _ = l.TryAcquire()
+		ctx, cancel := context.WithTimeout(t.Context(), 300*milli)
+		defer cancel()
+		_, _ = l.Acquire(ctx)
+		_, _ = l.TryAcquire()
+		if got := l.controller.(*auto).window.allowed; got != 300*milli {
+			t.Errorf("got %v", got)
+		}
+	})
+}
+
+func TestAServerThatBatchesIsCutOnlyForAQueue(t *testing.T) {
+	m := steeringAt(40)
+	m.normal.batched = true
+	cut := func(m model) bool { return m.limit < 40 }
+	checkRules(t, m, metered(40, 70*milli, 1000), []rule{
+		{"a delay that is little of a stream's time moves nothing", nil, func(m model) bool {
+			return limitIn(steering, 40, 40)(m) && m.schedule.at.IsZero()
+		}},
+		{"a larger part of it does", func(_ *model, s *sample) { s.hold = 100 * milli }, cut},
+		{"and so does a doubling", meets(metered(40, 120*milli, 1000)), cut},
+		{"and that delay on any other server", func(m *model, _ *sample) { m.normal.batched = false }, cut},
+		{"a climb that found no slots is still checked", func(m *model, _ *sample) { m.normal.stretched = true }, func(m model) bool {
+			return !m.schedule.at.IsZero()
+		}},
 	})
 }

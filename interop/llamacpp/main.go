@@ -38,7 +38,7 @@ var (
 	server    = flag.String("server", "llama-server", "the program to run")
 	slots     = flag.Int("slots", 4, "how many calls it serves at once")
 	tokens    = flag.Int("tokens", 32, "the length of an answer")
-	duration  = flag.Duration("for", time.Minute, "how long each client is overloaded")
+	duration  = flag.Duration("for", 3*time.Minute, "how long each client is overloaded")
 	calibrate = flag.Duration("calibrate", 10*time.Second, "how long each measurement of the capacity lasts")
 )
 
