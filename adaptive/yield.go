@@ -64,19 +64,21 @@ func (c *climb) metQueue(trial point, hold time.Duration) bool {
 	gain, _ := trial.over(c.anchor)
 	delay := trial.latency.seconds() - math.Exp(c.anchor.latency.log+more-max(gain, 0))
 	queued := delay / max(hold.Seconds(), trial.latency.seconds())
-	if c.windows == 1 && queued <= longQueue { // its calls began together, which delays them too
-		return false
+	share := shortQueue
+	if c.windows == 1 { // its calls began together, which delays them too
+		share = longQueue
 	}
 	if a := c.anchor; a.flowing >= minCohort {
-		if slots := float64(trial.flowing) * max(1, a.load/float64(a.flowing)); slots < (1-shortQueue)*trial.load {
+		slots := float64(trial.flowing) * max(1, a.load/float64(a.flowing))
+		if slots < (1-share)*trial.load {
 			if gain > math.Log(levelShare) {
-				c.anchor.load = max(a.load, slots)
+				c.anchor.load = max(a.load, (1+queueShare)*slots) // a short queue keeps them all busy
 			}
 			return true
 		}
 	}
 	if c.windows == 1 {
-		return true
+		return queued > longQueue
 	}
 	if queued > shortQueue && gain > minElasticity*more {
 		c.anchor.load = max(c.anchor.load, trial.load*(1-queueMargin*queued))

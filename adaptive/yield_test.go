@@ -144,7 +144,9 @@ func TestAClimbCountsTheSlots(t *testing.T) {
 	m.stepFrom(flowing(40, metered(40, 40*milli, 1000)).point(), climbStep)
 	m.climb.windows = 1
 	checkRules(t, m, flowing(64, metered(80, 100*milli, 1000)), []rule{
-		{"they are the streams that yield at once", nil, func(m model) bool { return limitIn(steering, 64, 64)(m) && m.hint == hint{} }},
+		{"they are the streams that yield at once", nil, func(m model) bool { return limitIn(steering, 70, 70)(m) && m.hint == hint{} }},
+		{"the first window counts only a long queue", func(m *model, _ *sample) { m.climb.windows = 0 }, limitIn(climbing, 80, 80)},
+		{"such as this", func(m *model, s *sample) { m.climb.windows, s.flowing = 0, 44 }, limitIn(steering, 48, 48)},
 		{"unless output has fallen", func(_ *model, s *sample) { s.yield.units = 500 }, limitIn(steering, 40, 40)},
 		{"or those are too few to count by", func(m *model, s *sample) { m.climb.anchor.flowing, s.flowing = 10, 16 }, limitIn(steering, 40, 40)},
 		{"a step short of them is kept as a hint", func(_ *model, s *sample) { s.flowing = 78 }, func(m model) bool {

@@ -39,6 +39,7 @@ var (
 	slots     = flag.Int("slots", 4, "how many calls it serves at once")
 	tokens    = flag.Int("tokens", 32, "the length of an answer")
 	duration  = flag.Duration("for", 3*time.Minute, "how long each client is overloaded")
+	bare      = flag.Bool("bare", true, "whether to measure a client with no protection too")
 	calibrate = flag.Duration("calibrate", 10*time.Second, "how long each measurement of the capacity lasts")
 )
 
@@ -72,10 +73,14 @@ func run() error {
 		return err
 	}
 	fmt.Printf("%d slots\n\n| Client | Capacity, calls/s | Latency at full use | On time, of capacity |\n|---|---|---|---|\n", *slots)
-	for _, c := range []struct {
+	clients := []struct {
 		name string
 		client
-	}{{"No protection", plain}, {"`LLM()`", client{protected, url}}} {
+	}{{"No protection", plain}, {"`LLM()`", client{protected, url}}}
+	if !*bare {
+		clients = clients[1:]
+	}
+	for _, c := range clients {
 		onTime := c.overload(ctx, 2*before, 3*latencyAt(before))
 		after, err := plain.capacity(ctx)
 		if err != nil {
