@@ -37,25 +37,34 @@ func (a Auto) NewController(l Limits) (Controller, error) {
 
 // auto turns events into windows for its model, and makes the moves that cannot wait for one.
 type auto struct {
-	model    model
-	view     Decision
-	changed  bool
-	window   window
 	ramp     ramp
 	lateness lateness
-	mix      mix
-	outage   outage
 	meter    meter
 	needed   clock.Instant // when the limit last held a caller back, or stopped following demand
+
+	// All that every call writes is the end of mix and the start of window: two cache lines.
+	mix    mix
+	window window
+
+	outage  outage
+	view    Decision // but for Overtaken, which is mix's
+	changed bool
+	model   model
 }
 
 func (c *auto) Observe(now time.Time, e Event) Decision {
 	c.observe(clock.At(now), &e)
-	return c.view
+	return c.decision()
+}
+
+func (c *auto) decision() Decision {
+	d := c.view
+	d.Overtaken = c.mix.overtaken
+	return d
 }
 
 // observe is Observe without the copying, which would cost more than most events do.
-// It leaves the decision in c.view, and sets c.changed if that may be a new one.
+// It sets c.changed if c.view may be a new one.
 func (c *auto) observe(now clock.Instant, e *Event) {
 	if e.Outcome == Answered && c.model.normal.latency.calls == 0 { // no baseline; known would copy it
 		c.mix.guess(e.Latency)
@@ -74,7 +83,7 @@ func (c *auto) observe(now clock.Instant, e *Event) {
 	if e.Outcome == Overloaded {
 		c.model.refusing = sign != lateFailure && e.Latency < slowFailure
 	}
-	if c.view.Overtaken = c.mix.overtaken; !c.uneventful(e) || c.window.ripe(now) || c.model.schedule.due(now) {
+	if !c.uneventful(e) || c.window.ripe(now) || c.model.schedule.due(now) {
 		c.react(now, e, sign)
 	}
 }
@@ -87,7 +96,6 @@ func (c *auto) react(now clock.Instant, e *Event, sign sign) {
 	was, back := c.model.phase, c.outage.ended(now, e, sign)
 	if e.Outcome == Overloaded && e.usualHold > 0 && c.outage.certain(now, e.usualHold) {
 		c.mix.overtaken = max(c.mix.overtaken, c.outage.first) // the calls from before it are not what fills the dependency
-		c.view.Overtaken = c.mix.overtaken
 	}
 	switch {
 	case e.Kind == Reset:
@@ -171,7 +179,7 @@ func (c *auto) restart(now clock.Instant, m model, inFlight int) {
 // capacity the calls that hold the permits are the load, so a scout waits for several of their times.
 func (c *auto) publishMix() {
 	d, m := &c.view, &c.model
-	d.Overtaken, d.ExcuseAfter, d.ScoutAfter, c.changed = c.mix.overtaken, c.mix.kind.to, c.mix.kind.to, true
+	d.ExcuseAfter, d.ScoutAfter, c.changed = c.mix.kind.to, c.mix.kind.to, true
 	switch {
 	case c.mix.kind.to == 0:
 		d.ScoutAfter = blindScoutWait

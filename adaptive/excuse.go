@@ -17,11 +17,11 @@ import (
 // excuse excuses the calls that the decision allows. It looks a few times in each ExcuseAfter.
 func (l *Limiter) excuse(now clock.Instant) {
 	s, d := &l.permits, &l.decision
-	if d.Overtaken == 0 || now.Before(s.nextExcuse) {
+	if s.overtaken == 0 || now.Before(s.nextExcuse) {
 		return
 	}
 	s.nextExcuse = now.Add(d.ExcuseAfter / excuseLooks)
-	for s.unanswered != nil && (s.unanswered.overtaken(now, d.Overtaken, d.ExcuseAfter) || s.unanswered.overtaken(now, s.passing.call, s.passing.after)) {
+	for s.unanswered != nil && (s.unanswered.overtaken(now, s.overtaken, d.ExcuseAfter) || s.unanswered.overtaken(now, s.passing.call, s.passing.after)) {
 		p := s.unanswered
 		s.unanswered = p.node.Next()
 		if p.stage < reported && p.latency(now) > d.ExcuseAfter {
@@ -36,7 +36,7 @@ func (l *Limiter) excuse(now clock.Instant) {
 		s.move(p, excused)
 	}
 	long := max(d.ExcuseAfter, longLives*s.life.mean)
-	for p := s.out[counted].First(); p != nil && p.overtaken(now, d.Overtaken, long); p = s.out[counted].First() {
+	for p := s.out[counted].First(); p != nil && p.overtaken(now, s.overtaken, long); p = s.out[counted].First() {
 		if p.usual {
 			s.life.add(long)
 		}

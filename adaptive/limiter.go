@@ -195,9 +195,9 @@ func (l *Limiter) observe(now clock.Instant, e *Event) {
 		l.apply(now, l.controller.Observe(now.Time(), *e))
 	} else if c.observe(now, e); c.changed {
 		c.changed = false
-		l.apply(now, c.view)
+		l.apply(now, c.decision())
 	} else {
-		l.decision.Overtaken = c.view.Overtaken
+		l.permits.overtaken = c.mix.overtaken
 	}
 }
 
@@ -211,5 +211,5 @@ func (l *Limiter) apply(now clock.Instant, d Decision) {
 			l.unheard = change
 		}
 	}
-	l.decision, l.permits.atCapacity = d, d.AtCapacity
+	l.decision, l.permits.overtaken, l.permits.atCapacity = d, d.Overtaken, d.AtCapacity
 }

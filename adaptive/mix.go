@@ -16,15 +16,15 @@ type mix struct {
 	gap   time.Duration // between usual answers, when all was calm
 
 	refusal time.Duration // the longest that one takes; a later failure may be a caller's short deadline
+	share   float64       // of recent calls that were excused
+	answers int           // heard before there was a baseline
 
 	lastUsual clock.Instant
 	owed      float64 // what missed was just after that
 	overtaken uint64  // the newest call that had a usual answer
-	newest    uint64  // that has started
 	behind    int     // calls from before it that were in flight at the last usual answer, at least
-	share     float64 // of recent calls that were excused
+	newest    uint64  // that has started
 	faster    int     // answers left out since the last usual one
-	answers   int     // heard before there was a baseline
 }
 
 type span struct{ from, to time.Duration }

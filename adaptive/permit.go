@@ -175,7 +175,7 @@ func (l *Limiter) report(now clock.Instant, p *Permit, o Outcome, latency time.D
 	}
 	if l.permits.known(p) {
 		l.observe(now, &Event{Kind: Finished, Call: p.call, Outcome: o, Latency: latency})
-		if p.usual = l.decision.Overtaken == p.call; o == Answered {
+		if p.usual = l.permits.overtaken == p.call; o == Answered {
 			l.passed(p, latency)
 		}
 	}

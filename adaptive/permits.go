@@ -24,6 +24,7 @@ type permits struct {
 	inFlight   int
 	issued     uint64
 	completed  uint64                         // returned after an answer
+	overtaken  uint64                         // the latest Decision.Overtaken, which the limiter's copy may lag
 	hold       average                        // of the time for which an answered call counts, less its pauses
 	life       average                        // of the time for which a call with a usual answer keeps its permit
 	shortest   time.Duration                  // life of an answered call since the last scout left, or 0

@@ -135,7 +135,7 @@ func TestRulesOfKinds(t *testing.T) {
 	slowWork := benchOf(probeFrom(calm(), full(40, 120*milli), ReasonLatency))
 	slowWork.after(milli).play(19, Event{Outcome: Answered, Latency: 40 * milli}).after(time.Second).play(1, Event{Outcome: Answered, Latency: 40 * milli, slowWork: 7})
 	checkAll(t, map[string]bool{
-		"a usual answer overtakes, and is counted":       warm().answer(3, 40*milli).view.Overtaken == 3 && warm().answer(3, 40*milli).window.usual == 3,
+		"a usual answer overtakes, and is counted":       warm().answer(3, 40*milli).decision().Overtaken == 3 && warm().answer(3, 40*milli).window.usual == 3,
 		"a far faster one is left out":                   warm().answer(3, milli).window.ignored == 3,
 		"a slow failure beside usual answers is too":     warm().play(3, drop(time.Second)).window.ignored == 3,
 		"without them it is a failure, but no drop":      warm().after(time.Second).play(2, drop(time.Second)).window.drops.drops == 0,
@@ -228,8 +228,8 @@ func TestRulesOfAnOutageThatIsUnderWay(t *testing.T) {
 	}
 	answer, ignored := Event{Outcome: Answered, Latency: 40 * milli}, Event{Outcome: Ignored}
 	checkAll(t, map[string]bool{
-		"older calls are overtaken once it is certain": refused(time.Second, 0).view.Overtaken >= 3,
-		"and not before":                                refused(milli, 0).view.Overtaken == 0,
+		"older calls are overtaken once it is certain": refused(time.Second, 0).decision().Overtaken >= 3,
+		"and not before":                                refused(milli, 0).decision().Overtaken == 0,
 		"scouts go early":                               refused(milli, 0).view.ScoutAfter == 80*milli,
 		"unless a capacity is known":                    refused(milli, 20).view.ScoutAfter == scoutHolds*40*milli,
 		"a window fails though most calls were ignored": closed(minAnswers, 14, ignored).failed && !closed(minAnswers-1, 15, ignored).failed,

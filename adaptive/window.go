@@ -11,25 +11,26 @@ import (
 // A window follows a cohort: the first calls admitted under one limit. A window of completed calls
 // would see the fast ones first, and blame them on the wrong limit.
 type window struct {
-	// Every admission writes drops, so its cache line holds nothing that every answer reads.
-	drops  tally
-	clean  float64 // calls admitted since the last drop
-	later  int     // answers to calls admitted after the cohort, while some of it was running
-	opened clock.Instant
-	loads  int // sum of the in-flight counts at admission
-	out    int // the same for all calls, counted, excused or waiting, at each admission while it was open
-	wanted int // samples; fewer than size if some calls are likely to be ignored
-
-	uncounted      int           // the excused calls in out
-	size           int           // of the cohort
-	first          uint64        // the first call of the cohort
-	due            clock.Instant // when it is next worth trying to close
+	// Of any calls, while it was open.
+	drops          tally
+	clean          float64 // calls admitted since the last drop
+	out            int     // sum of the calls counted, excused or waiting, at each admission
+	uncounted      int     // the excused calls in out
+	answers, usual int
+	flowing        int
+	later          int // answers to calls admitted after the cohort, while some of it was running
+	peak           int
 	allowed        time.Duration
-	calls          []member
-	peak, flowing  int
-	answers, usual int     // to any calls, while it was open
-	excluded       float32 // the most seconds that a call has run without their counting as latency
-	blocked        bool
+
+	opened   clock.Instant
+	loads    int           // sum of the in-flight counts at the cohort's admissions
+	wanted   int           // samples; fewer than size if some calls are likely to be ignored
+	size     int           // of the cohort
+	first    uint64        // the first call of the cohort
+	due      clock.Instant // when it is next worth trying to close
+	calls    []member
+	excluded float32 // the most seconds that a call has run without their counting as latency
+	blocked  bool
 
 	// Counts of the cohort's calls.
 	running, ignored, failed int

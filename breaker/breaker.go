@@ -63,6 +63,12 @@ func (e *OpenError) Unwrap() error { return ErrOpen }
 // Most callers want [Breaker.Do]. A Breaker is safe for concurrent use, and changes state only when
 // it is used: nothing runs in the background.
 type Breaker struct {
+	// What every call writes comes first, to fill two cache lines.
+	mu     brief.Mutex
+	load   load
+	totals Counts
+	outage outageRule // the default rule
+
 	watch stopwatch
 	state atomic.Uint32 // the machine's, or Open after Trip; lets Check skip the lock while closed
 
@@ -76,13 +82,7 @@ type Breaker struct {
 	changes  changeLog
 	waiters  waiters
 	bell     watch.Bell // for the live page
-
-	// Written by every call, so kept together.
-	mu      brief.Mutex
-	load    load
-	totals  Counts
-	outage  outageRule // the default rule
-	refused uint64
+	refused  uint64
 }
 
 // New returns a closed Breaker, or an error that names the field of cfg that is wrong.

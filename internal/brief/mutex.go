@@ -3,10 +3,12 @@ package brief
 
 import "sync"
 
-// tries is about as many as fit in such a section.
-const tries = 200
+const (
+	tries = 8
+	pause = 250 // turns of an idle loop, which take about as long as such a section
+)
 
-// A Mutex is a sync.Mutex that tries again at once when it finds the lock taken. A sync.Mutex's
+// A Mutex is a sync.Mutex that tries again soon when it finds the lock taken. A sync.Mutex's
 // first wait alone lasts several times as long as the holder needs.
 type Mutex struct{ sync.Mutex }
 
@@ -19,6 +21,8 @@ func (m *Mutex) Lock() {
 
 func (m *Mutex) contend() {
 	for range tries {
+		for range pause { //nolint:revive // each look at the lock would take its cache line from the holder
+		}
 		if m.TryLock() {
 			return
 		}
