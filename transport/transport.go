@@ -25,7 +25,7 @@ type Transport struct {
 	guard    *guard.Guard
 	settings atomic.Pointer[settings]
 	keys     hostKeys
-	spare    sync.Pool // of *reusable: see reuse.go
+	spare    *sync.Pool // of *reusable: see reuse.go. A pointer keeps Transport comparable.
 
 	// http1 has hosts whose latest answer came over HTTP/1. There net/http's resend of a request
 	// that it could not write is worth keeping, since we could not prove that ourselves.
@@ -57,7 +57,7 @@ func New(base http.RoundTripper, cfg Config) (*Transport, error) {
 	if base == nil {
 		base = httpbase.New()
 	}
-	t := &Transport{base: base}
+	t := &Transport{base: base, spare: new(sync.Pool)}
 	if t.guard, err = guard.New(engineConfig(s)); err != nil {
 		return nil, engineError(err)
 	}

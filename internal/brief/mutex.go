@@ -21,7 +21,7 @@ func (m *Mutex) Lock() {
 
 func (m *Mutex) contend() {
 	for range tries {
-		for range pause { //nolint:revive // each look at the lock would take its cache line from the holder
+		for range pause { // each look at the lock would take its cache line from the holder
 		}
 		if m.TryLock() {
 			return
