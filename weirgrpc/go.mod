@@ -3,7 +3,7 @@ module github.com/weir/weir/weirgrpc
 go 1.26.0
 
 require (
-	github.com/weir/weir v0.0.0-20270101052701-46e80cc008e1
+	github.com/weir/weir v0.0.0-20270101115538-abf425fb8739
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1
 	google.golang.org/grpc v1.85.1
 	google.golang.org/protobuf v1.36.12

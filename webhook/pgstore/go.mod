@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/jackc/pgx/v5 v5.13.0
-	github.com/weir/weir v0.0.0-20270101052701-46e80cc008e1
+	github.com/weir/weir v0.0.0-20270101115538-abf425fb8739
 )
 
 require (
