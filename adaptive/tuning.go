@@ -187,7 +187,7 @@ const (
 	// Crossing level output.
 	levelShare   = 0.6 // of the anchor's, above which it is level: real servers vary that much
 	minCrossStep = 1.5
-	crossBelow   = 64 // calls, from which no further step is tried
+	crossUpTo    = 64 // calls, and one step more: a load that only matches the slots leaves some of them idle
 
 	// Shares of a hold that is spent in a queue, which end a climb.
 	shortQueue  = 0.125

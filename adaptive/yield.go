@@ -96,7 +96,7 @@ func (m *model) crossing(trial point, s sample) float64 {
 	if s.allowed > 0 {
 		step = min(step, s.allowed.Seconds()*trial.answers/(trial.load*trial.seconds)) // by Little's law
 	}
-	if m.normal.level && !m.climb.crossed || m.normal.ceiling > 0 || m.limit >= crossBelow || !s.blocked ||
+	if m.normal.level && !m.climb.crossed || m.normal.ceiling > 0 || m.limit > crossUpTo || !s.blocked ||
 		gain < math.Log(levelShare) || step < minCrossStep {
 		return 0
 	}

@@ -124,7 +124,8 @@ func TestAClimbCrossesLevelOutputOnce(t *testing.T) {
 		{"or nobody waits", func(_ *model, s *sample) { s.blocked = false }, back},
 		{"or a latency is stated", func(m *model, _ *sample) { m.normal.ceiling = 1 }, back},
 		{"or an earlier climb has looked", func(m *model, _ *sample) { m.normal.level = true }, back},
-		{"or the load is high already", func(m *model, _ *sample) { m.limit = crossBelow }, back},
+		{"or the load is high already", func(m *model, _ *sample) { m.limit = crossUpTo + 1 }, back},
+		{"it passes a limit that may only match the slots", func(m *model, _ *sample) { m.limit = crossUpTo }, limitIn(climbing, 128, 128)},
 	})
 
 	m = m.next(epoch, level)
